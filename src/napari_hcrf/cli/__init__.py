@@ -1,0 +1,19 @@
+"""The `hcrf` command. Each subcommand has a module, which imports its work only when it runs."""
+
+import typer
+
+from napari_hcrf.cli import classify
+from napari_hcrf.cli.common import run_app
+
+app = typer.Typer(
+    help="Find and review gastric carcinoma in H&E slides. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(classify.classify)
+
+
+def main() -> None:
+    run_app(app)

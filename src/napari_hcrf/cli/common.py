@@ -1,0 +1,23 @@
+"""Options and error handling that the commands share."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from napari_hcrf.errors import HcrfError, SettingsError
+from napari_hcrf.settings import Device
+
+MppOption = Annotated[float | None, typer.Option(help="Pixel size in µm/px; overrides the file's.")]
+MagnificationOption = Annotated[float | None, typer.Option(help="Objective power; 20 means 0.46 µm/px.")]
+ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model folder.")]
+DeviceOption = Annotated[Device, typer.Option(help="Where the networks run.")]
+
+
+def run_app(app: typer.Typer) -> None:
+    """Run a command, and end on one sentence when the fault is one that the user can mend."""
+    try:
+        app()
+    except HcrfError as error:
+        typer.echo(str(error), err=True)
+        sys.exit(2 if isinstance(error, SettingsError) else 1)

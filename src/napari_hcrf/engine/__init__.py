@@ -1,0 +1,1 @@
+"""Plan tiles, run them, and write them to the store."""

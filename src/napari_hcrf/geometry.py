@@ -1,0 +1,81 @@
+"""Rectangles of pixels. Coordinates are (row, column), and ends are exclusive."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+Shape = tuple[int, int]
+Pair = tuple[float, float]
+
+
+class Box(NamedTuple):
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...]) -> "Box":
+        """The whole of an image whose first two axes have this shape."""
+        return cls(0, 0, shape[0], shape[1])
+
+    @classmethod
+    def around(cls, mask: np.ndarray) -> "Box":
+        """The smallest box that holds every set pixel; empty when there is none."""
+        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+        if not rows.size:
+            return cls(0, 0, 0, 0)
+        return cls(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
+
+    @property
+    def shape(self) -> Shape:
+        return max(self.bottom - self.top, 0), max(self.right - self.left, 0)
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def grow(self, margin: int) -> "Box":
+        return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
+    def shift(self, rows: int, columns: int) -> "Box":
+        return Box(self.top + rows, self.left + columns, self.bottom + rows, self.right + columns)
+
+    def clip(self, other: "Box") -> "Box":
+        """The overlap of two boxes; its area is 0 when they do not meet."""
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Box(top, left, max(bottom, top), max(right, left))
+
+    def within(self, outer: "Box") -> "Box":
+        """This box in the coordinates of an array that covers `outer`."""
+        return self.shift(-outer.top, -outer.left)
+
+    def scale(self, factor: float | Pair) -> "Box":
+        """The smallest box that covers this one after its coordinates are multiplied."""
+        down, across = factor if isinstance(factor, tuple) else (factor, factor)
+        slack = 1e-6  # keeps 3 × (1 / 3) from spilling into the next pixel
+        return Box(
+            math.floor(self.top * down + slack),
+            math.floor(self.left * across + slack),
+            math.ceil(self.bottom * down - slack),
+            math.ceil(self.right * across - slack),
+        )
+
+    def align(self, step: int) -> "Box":
+        """The smallest covering box whose edges are multiples of `step`."""
+        return self.scale(1 / step).scale(step)
+
+    def tiles(self, size: int) -> Iterator["Box"]:
+        """The parts of this box on a lattice of `size` that starts at the origin, row by row."""
+        if not self.area:
+            return
+        for top in range(self.top // size * size, self.bottom, size):
+            for left in range(self.left // size * size, self.right, size):
+                yield Box(top, left, top + size, left + size).clip(self)

@@ -1,0 +1,65 @@
+"""What was concluded about a slide or a region, and the words for it."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Verdict = Literal["abnormal", "normal", "review", "not-assessable"]
+
+RESEARCH_USE = "Research use only. Not for diagnosis."
+NOT_LOOKED_FOR = "Dysplasia, lymphoma, and stromal and neuroendocrine tumours are not looked for."
+
+VERDICT_WORDS: dict[Verdict, str] = {
+    "abnormal": "Carcinoma detected",
+    "normal": "No carcinoma detected",
+    "review": "Needs review",
+    "not-assessable": "Not assessable",
+}
+
+REASON_WORDS = {
+    "carcinoma-found": "At least one field looks like carcinoma.",
+    "nothing-found": "No field looks like carcinoma.",
+    "uncertain-score": "The score lies between the limits for normal and abnormal.",
+    "suspicious-region": "The score is low, but a region looks like carcinoma.",
+    "cannot-clear": "Nothing was found, but this model is not reliable enough to clear a slide.",
+    "too-coarse": "The image is too coarse to rule out carcinoma.",
+    "partly-blurred": "Nothing was found, but some tissue is out of focus.",
+    "no-tissue": "No tissue was found.",
+    "not-h-and-e": "This does not look like an H&E section.",
+    "blurred": "The tissue is out of focus.",
+    "unreadable": "Parts of the image could not be read.",
+}
+
+
+class FieldScore(BaseModel):
+    """One field: its box in level-0 pixels (top, left, bottom, right), and its calibrated score."""
+
+    model_config = ConfigDict(frozen=True)
+
+    box: tuple[int, int, int, int]
+    score: float
+
+
+class Summary(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    verdict: Verdict
+    reason: str
+    """A key of REASON_WORDS."""
+    score: float | None = None
+    """0 to 1, higher is more likely cancer; None when not assessable."""
+    cpel: Literal["abnormal", "normal"] | None = None
+    """The plain CPEL call of the field that leans most to abnormal."""
+    cpel_sums: tuple[float, float] | None = None
+    """That field's sums of log probabilities: normal, then abnormal."""
+    tumour_area_mm2: float = 0.0
+    """The model's attention at its own threshold, without corrections."""
+    tissue_area_mm2: float = 0.0
+    unreadable_area_mm2: float = 0.0
+    scales: tuple[str, ...] = ()
+    """Names of the model's scales that ran."""
+    scales_skipped: tuple[str, ...] = ()
+    """Names of those that the image is too coarse for."""
+    scope: Literal["image", "region"] = "image"
+    fields: tuple[FieldScore, ...] = ()
+    """Scored fields, worst first, thinned so that they overlap by half at most."""

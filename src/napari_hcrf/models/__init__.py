@@ -1,0 +1,1 @@
+"""Networks, the model folder, devices, and the shipped weights."""

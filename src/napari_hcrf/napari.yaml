@@ -1,0 +1,2 @@
+name: napari-hcrf
+display_name: HCRF gastric cancer

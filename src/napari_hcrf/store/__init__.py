@@ -1,0 +1,1 @@
+"""A slide's result on disk: predictions, corrections and provenance."""

@@ -1,0 +1,119 @@
+"""The JSON documents of a result, and the one way to read and write them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from napari_hcrf.errors import ResultError
+from napari_hcrf.files import write_text
+from napari_hcrf.geometry import Pair, Shape
+from napari_hcrf.hcrf.summary import Summary
+from napari_hcrf.slides.slide import ScaleSource
+from napari_hcrf.store.region import Region
+
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+
+
+class SlideRecord(Record):
+    """result.json: which slide this is, and which run is shown."""
+
+    name: str
+    path: str | None
+    """Where the slide was last opened; None for an array."""
+    fingerprint: str
+    shape: Shape
+    spacing_um: Pair | None
+    scale_source: ScaleSource | None
+    current_run: str | None = None
+
+
+class Provenance(BaseModel):
+    """How a run was made."""
+
+    model_config = ConfigDict(frozen=True)
+
+    software: str
+    started: datetime
+    slide_fingerprint: str
+    spacing_um: Pair
+    scale_source: ScaleSource | None
+    model: str
+    model_hash: str
+    device: str
+    precision: str
+    colour: str = "as stored, no ICC profile applied"
+
+
+class Layout(BaseModel):
+    """The grid that predictions are stored on. Its corner is the slide's."""
+
+    model_config = ConfigDict(frozen=True)
+
+    mpp: float
+    step: Pair
+    """Level-0 pixels per grid pixel, down and across."""
+    shape: Shape
+    tile_px: int
+    cell_px: int
+    """Side of a CPEL patch."""
+    field_cells: int
+    scales: tuple[str, ...]
+    threshold: float
+    """The model's own attention threshold."""
+
+
+class Request(BaseModel):
+    """One question put to a run: the whole image or a region. It has no summary until it is finished."""
+
+    model_config = ConfigDict(frozen=True)
+
+    region: Region | None
+    summary: Summary | None = None
+
+
+class RunRecord(Record):
+    """run.json."""
+
+    provenance: Provenance
+    layout: Layout
+    requests: tuple[Request, ...] = ()
+    """Oldest first."""
+
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+def load(kind: type[AnyRecord], path: Path) -> AnyRecord:
+    try:
+        text = path.read_bytes()
+        if Record.model_validate_json(text).format_version > FORMAT_VERSION:
+            raise ResultError(f"{path.parent} was written by a newer napari-hcrf. Upgrade to open it.")
+        return kind.model_validate_json(text)
+    except OSError as error:
+        raise ResultError(f"{path} cannot be read: {error.strerror}.") from error
+    except ValidationError as error:
+        raise ResultError(f"{path} is damaged.") from error
+
+
+def save(record: Record, path: Path) -> None:
+    with writing(path.parent):
+        write_text(path, record.model_dump_json())
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Turn a full disk or a read-only folder into a sentence."""
+    try:
+        yield
+    except OSError as error:
+        raise ResultError(f"Cannot write to {folder}: {error.strerror or error}.") from error

@@ -1,0 +1,87 @@
+"""One slide's folder in a store, found by the slide's fingerprint."""
+
+import os
+import re
+from pathlib import Path
+
+from filelock import FileLock
+
+from napari_hcrf.errors import ResultError
+from napari_hcrf.slides.slide import Slide
+from napari_hcrf.store import records
+from napari_hcrf.store.records import Layout, Provenance, SlideRecord
+from napari_hcrf.store.run import Run
+
+SUFFIX = ".hcrf"
+_RECORD = "result.json"
+
+
+class Result:
+    """Runs sit in `runs/`, one for each model and settings; a person's work sits beside them."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        if not (self.path / _RECORD).is_file():
+            raise ResultError(f"{self.path} is not a result. Give the {SUFFIX} folder that classify wrote.")
+        self.reload()
+
+    @classmethod
+    def find(cls, store: Path, slide: Slide) -> "Result | None":
+        """The slide's result, if it has one. Changes nothing."""
+        found = min(store.glob(f"*-{slide.fingerprint[:20]}{SUFFIX}/{_RECORD}"), default=None)
+        return cls(found.parent) if found else None
+
+    @classmethod
+    def for_slide(cls, store: Path, slide: Slide) -> "Result":
+        """The slide's result, made if need be, and told where the slide now is."""
+        with records.writing(store):
+            store.mkdir(parents=True, exist_ok=True)
+            with FileLock(store / ".lock"):
+                result = cls.find(store, slide) or cls._create(store, slide)
+        if slide.path is not None and result.record.path != str(slide.path):
+            result._update(path=str(slide.path), name=slide.name)
+        return result
+
+    @classmethod
+    def _create(cls, store: Path, slide: Slide) -> "Result":
+        stem = re.sub(r"[^\w-]+", "_", Path(slide.name).stem)[:40]
+        path = store / f"{stem}-{slide.fingerprint[:20]}{SUFFIX}"
+        path.mkdir(exist_ok=True)
+        record = SlideRecord(
+            name=slide.name,
+            path=str(slide.path) if slide.path else None,
+            fingerprint=slide.fingerprint,
+            shape=slide.shape,
+            spacing_um=slide.spacing_um,
+            scale_source=slide.scale_source,
+        )
+        records.save(record, path / _RECORD)
+        return cls(path)
+
+    def reload(self) -> None:
+        """Take in what another process has written."""
+        self.record = records.load(SlideRecord, self.path / _RECORD)
+
+    def current_run(self) -> Run | None:
+        """The run that was started last."""
+        return self.find_run(self.record.current_run) if self.record.current_run else None
+
+    def find_run(self, key: str) -> Run | None:
+        path = self.path / "runs" / key
+        return Run(path) if (path / "run.json").is_file() else None
+
+    def start_run(self, key: str, provenance: Provenance, layout: Layout) -> Run:
+        """Open the run with this key, or make it, and show it from now on."""
+        with records.writing(self.path), self._lock():
+            run = self.find_run(key) or Run.create(self.path / "runs" / key, provenance, layout)
+        self._update(current_run=key, spacing_um=provenance.spacing_um, scale_source=provenance.scale_source)
+        return run
+
+    def _update(self, **changes: object) -> None:
+        with records.writing(self.path), self._lock():
+            self.reload()
+            self.record = self.record.model_copy(update=changes)
+            records.save(self.record, self.path / _RECORD)
+
+    def _lock(self) -> FileLock:
+        return FileLock(self.path / "result.lock")
