@@ -1,1 +1,1 @@
-"""Overlays, masks, outlines, reports and data sets, out and in."""
+"""Overlays, masks, outlines, reports and data sets; out and in."""
