@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from napari_hcrf.geometry import Box, Pair
+from napari_hcrf.slides.slide import Source
 
 
-class ArraySource:
+class ArraySource(Source):
     def __init__(self, levels: Sequence[Any], spacing_um: Pair | None = None) -> None:
         self._levels = levels
         self.shapes = [(level.shape[0], level.shape[1]) for level in levels]

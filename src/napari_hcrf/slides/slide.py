@@ -1,21 +1,26 @@
 """An open image: RGB pixels at any resolution, and the size of a pixel."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import Literal, Protocol, Self
 
 import numpy as np
-from PIL import Image
 
-from napari_hcrf.errors import UnknownScaleError
+from napari_hcrf.errors import SlideError, UnknownScaleError
 from napari_hcrf.geometry import Box, Pair, Shape
 from napari_hcrf.settings import Settings
+from napari_hcrf.slides.resample import bands, resample
 
 ScaleSource = Literal["file", "layer", "mpp", "magnification"]
 
 # A level this much coarser than the request is enlarged rather than reading the next, 16 times larger.
 LEVEL_TOLERANCE = 1.15
+# The most level pixels along a side that one step of resampling holds.
+PIECE = 4096
 
 
 class Source(Protocol):
@@ -26,6 +31,17 @@ class Source(Protocol):
 
     spacing_um: Pair | None
     """Height and width of a level-0 pixel, or None when the file states none that can be believed."""
+
+    origin: Shape = (0, 0)
+    """Where level 0 starts on the scanner's canvas, for formats that are cropped to what was scanned."""
+
+    properties: Mapping[str, str] = MappingProxyType({})
+    """OpenSlide's properties, for the formats that it reads. They may name the patient."""
+
+    icc_profile: bytes | None = None
+
+    brightfield: bool = True
+    """False when the file says that it holds grey levels or fluorescence, whatever the pixels look like."""
 
     def read(self, level: int, box: Box) -> np.ndarray:
         """uint8 RGB of a box inside the level. Raises UnreadableRegionError for damaged data."""
@@ -42,6 +58,8 @@ class Slide:
     path: Path | None = None
     spacing_um: Pair | None = None
     scale_source: ScaleSource | None = None
+    opener: Callable[[], "Slide"] | None = field(default=None, repr=False, compare=False)
+    """Opens the file afresh. Sources without one can be pickled."""
 
     def __enter__(self) -> Self:
         return self
@@ -52,6 +70,27 @@ class Slide:
     @property
     def shape(self) -> Shape:
         return self.source.shapes[0]
+
+    @property
+    def origin(self) -> Shape:
+        return self.source.origin
+
+    @property
+    def properties(self) -> Mapping[str, str]:
+        return self.source.properties
+
+    @property
+    def reopen(self) -> Callable[[], "Slide"]:
+        """A picklable call that gives this slide, with its name and pixel size, in another process."""
+        identity = self.name, self.fingerprint, self.path, self.spacing_um, self.scale_source
+        if self.opener is None:
+            return partial(Slide, self.source, *identity)
+        return partial(_reopen, self.opener, *identity)
+
+    @cached_property
+    def factors(self) -> list[Pair]:
+        """How many level-0 pixels a pixel of each level spans, from the levels' own sizes."""
+        return [level_factor(self.shape, shape) for shape in self.source.shapes]
 
     def scaled(self, settings: Settings) -> "Slide":
         """This slide with the pixel size that the user gave, if any."""
@@ -89,32 +128,49 @@ class Slide:
         return pixels
 
     def _resample(self, box: Box, step: Pair) -> np.ndarray:
-        level, factor = self._level_for(step)
-        bounds = Box.of(self.source.shapes[level])
-        down, across = step[0] / factor[0], step[1] / factor[1]
-        if down == across == 1:
+        level = self._level_for(step)
+        shape, factor = self.source.shapes[level], self.factors[level]
+        ratio = step[0] / factor[0], step[1] / factor[1]
+        if ratio == (1, 1) and box.clip(Box.of(shape)) == box:
             return self.source.read(level, box)
-        needed = box.scale((down, across)).grow(math.ceil(2 * max(down, across, 1)) + 1)
-        present = needed.clip(bounds)
-        pixels = self.source.read(level, present)
-        if present != needed:
-            top, left, bottom, right = present.within(needed)
-            margins = (top, needed.shape[0] - bottom), (left, needed.shape[1] - right), (0, 0)
-            pixels = np.pad(pixels, margins, mode="edge")
-        area = (
-            box.left * across - needed.left,
-            box.top * down - needed.top,
-            box.right * across - needed.left,
-            box.bottom * down - needed.top,
-        )
-        return np.array(Image.fromarray(pixels).resize(box.shape[::-1], Image.Resampling.BICUBIC, area))
+        side = max(int(PIECE / max(*ratio, 1)), 1)
+        pixels = np.empty((*box.shape, 3), np.uint8)
+        for place in Box.of(box.shape).tiles(side):
+            piece = place.shift(box.top, box.left)
+            down = bands(piece.top, piece.bottom, ratio[0], shape[0])
+            across = bands(piece.left, piece.right, ratio[1], shape[1])
+            needed = Box(down[0].first, across[0].first, down[-1].last, across[-1].last)
+            pixels[place.slices] = resample(self.source.read(level, needed), down, across)
+        return pixels
 
-    def _level_for(self, step: Pair) -> tuple[int, Pair]:
-        factors = [(self.shape[0] / rows, self.shape[1] / columns) for rows, columns in self.source.shapes]
+    def _level_for(self, step: Pair) -> int:
         fine_enough = [
             level
-            for level, (down, across) in enumerate(factors)
+            for level, (down, across) in enumerate(self.factors)
             if down <= step[0] * LEVEL_TOLERANCE and across <= step[1] * LEVEL_TOLERANCE
         ]
-        level = max(fine_enough, default=0)
-        return level, factors[level]
+        return max(fine_enough, default=0)
+
+
+def level_factor(full: Shape, level: Shape) -> Pair:
+    """Scanners shrink by a whole factor and round the size; other levels are taken to span the image."""
+    measured = max(full) / max(level)
+    for whole in (2 ** round(math.log2(measured)), round(measured)):
+        if whole and all(abs(a / whole - b) < 1 for a, b in zip(full, level, strict=True)):
+            return whole, whole
+    return full[0] / level[0], full[1] / level[1]
+
+
+def _reopen(
+    opener: Callable[[], Slide],
+    name: str,
+    fingerprint: str,
+    path: Path | None,
+    spacing_um: Pair | None,
+    scale_source: ScaleSource | None,
+) -> Slide:
+    slide = opener()
+    if slide.fingerprint != fingerprint:
+        slide.source.close()
+        raise SlideError(f"{name} has changed since it was opened. Open it again.")
+    return replace(slide, name=name, path=path, spacing_um=spacing_um, scale_source=scale_source)
