@@ -7,6 +7,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
+TINY_MODEL_RED = 165
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -23,3 +24,36 @@ def hcrf_home(tmp_path, monkeypatch):
     """Keep every test out of the user's own results."""
     monkeypatch.setenv("HCRF_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A quick model of two scales, with set weights, that calls tissue cancer where it is dense in nuclei."""
+    import torch
+
+    from napari_hcrf.hcrf.parameters import Calibration
+    from napari_hcrf.models.description import Description, Scale, TrunkSpec
+    from napari_hcrf.models.model import Model
+
+    spec = TrunkSpec(blocks=(1,), decoder_stages=1)
+    line = Calibration(cpel=2.0, intercept=-3.0)
+    scales = (
+        Scale(name="low power", max_mpp=5.0, networks=(spec,), calibration=line),
+        Scale(name="high power", zoom=2, max_mpp=2.0, networks=(spec,), calibration=line),
+    )
+    model = Model(Description(name="tiny", mpp=3.68, patch_px=8, cell_px=32, tile_cells=8, scales=scales))
+    with torch.no_grad():
+        for trunk in (model.networks(scale.name)[0] for scale in scales):
+            for layer in trunk.modules():
+                if isinstance(layer, torch.nn.Conv2d):
+                    layer.weight.zero_()
+            # The stem and the block average the red, which haematoxylin absorbs; the heads threshold that.
+            trunk.conv1.weight[0, 0] = 1 / 49
+            trunk.bn1.bias[0] = 3
+            trunk.stages[0][0].conv1.weight[0, 0] = trunk.stages[0][0].conv2.weight[1, 0] = 1 / 9
+            trunk.laterals[0][0].weight[0, 1] = trunk.heads[0].weight[0, 0] = 1
+            trunk.heads[-1].weight[:, 0] = -15
+            trunk.heads[-1].bias[:] = 15 * (3 + (TINY_MODEL_RED - 118) / 58)
+    folder = tmp_path_factory.mktemp("models") / "tiny"
+    model.save(folder)
+    return str(folder)

@@ -1,7 +1,7 @@
 """Rectangles of pixels. Coordinates are (row, column), and ends are exclusive."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,12 @@ class Box(NamedTuple):
         if not rows.size:
             return cls(0, 0, 0, 0)
         return cls(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
+
+    @classmethod
+    def union(cls, boxes: Iterable["Box"]) -> "Box":
+        """The smallest box that holds all of these, of which one at least is not empty."""
+        tops, lefts, bottoms, rights = zip(*(box for box in boxes if box.area), strict=True)
+        return cls(min(tops), min(lefts), max(bottoms), max(rights))
 
     @property
     def shape(self) -> Shape:
@@ -79,3 +85,9 @@ class Box(NamedTuple):
         for top in range(self.top // size * size, self.bottom, size):
             for left in range(self.left // size * size, self.right, size):
                 yield Box(top, left, top + size, left + size).clip(self)
+
+
+def block_sums(values: np.ndarray, size: int) -> np.ndarray:
+    """The sum of each `size` × `size` block, those cut short by the edges included."""
+    down = np.add.reduceat(values, np.arange(0, values.shape[0], size), axis=0, dtype=np.float32)
+    return np.add.reduceat(down, np.arange(0, values.shape[1], size), axis=1)

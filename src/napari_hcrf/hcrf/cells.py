@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-LOOKS = 6
+LOOKS = 7
 """How many planes `slides.quality.measure` gives."""
 
 

@@ -62,4 +62,4 @@ class Summary(BaseModel):
     """Names of those that the image is too coarse for."""
     scope: Literal["image", "region"] = "image"
     fields: tuple[FieldScore, ...] = ()
-    """Scored fields, worst first, thinned so that they overlap by half at most."""
+    """Scored fields, worst first: the worst of those that start in each quarter of a field."""

@@ -107,6 +107,16 @@ class Run:
         """What was measured on each CPEL patch of the slide; NaN in tiles that have not run."""
         return Cells.unstack(self._read("cells", Box.of(_cell_shape(self.layout))))
 
+    def unfinished(self, tiles: list[Box]) -> list[Box]:
+        """Those of the tiles that have not run, or ran into data that could not be read."""
+        begun = np.isfinite(self.cells().looks[0])
+        return [
+            tile
+            for tile in tiles
+            if not begun[tile.scale(1 / self.layout.cell_px).slices].all()
+            or (self._read("maps", tile)[-1] == UNREADABLE).any()
+        ]
+
     def write_tile(self, box: Box, maps: Maps, potentials: np.ndarray, cells: Cells) -> None:
         """Store one whole tile. Its cells go last and mark it as finished."""
         with records.writing(self.path):
@@ -129,7 +139,9 @@ class Run:
     @cached_property
     def _arrays(self) -> dict[str, Any]:
         with self._reading():
-            return {name: zarr.open_array(self.path / name, mode="r+") for name in ("maps", "potentials", "cells")}
+            return {
+                name: zarr.open_array(self.path / name, mode="r+") for name in ("maps", "potentials", "cells")
+            }
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

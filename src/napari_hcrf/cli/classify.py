@@ -1,0 +1,61 @@
+"""`hcrf classify`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from napari_hcrf.cli.common import DeviceOption, MagnificationOption, ModelOption, MppOption, progress_bar
+from napari_hcrf.settings import Precision, Settings
+
+
+def classify(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Images, or folders of them.")],
+    out: Annotated[Path | None, typer.Option(help="Keep results here, not in your data folder.")] = None,
+    mpp: MppOption = None,
+    magnification: MagnificationOption = None,
+    model: ModelOption = Settings.model,
+    device: DeviceOption = Settings.device,
+    precision: Annotated[
+        Precision, typer.Option(help="auto is the fastest that is safe.")
+    ] = Settings.precision,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object for each image.")] = False,
+) -> None:
+    """Give a verdict for each image, and store its probability and attention maps."""
+    from napari_hcrf.engine.batch import expand
+    from napari_hcrf.hcrf.summary import RESEARCH_USE
+    from napari_hcrf.models.catalogue import model_folder
+
+    settings = Settings(model, mpp, magnification, device, precision, out)
+    model_folder(model)
+    failed = False
+    for line in _one_by_one(expand(paths), settings):
+        failed |= "error" in line
+        typer.echo(json.dumps(line) if as_json else in_words(line), err="error" in line and not as_json)
+    if not as_json:
+        typer.echo(RESEARCH_USE)
+    raise typer.Exit(int(failed))
+
+
+def in_words(line: dict[str, Any]) -> str:
+    from napari_hcrf.hcrf.summary import REASON_WORDS, VERDICT_WORDS
+
+    if "error" in line:
+        return line["error"]
+    score = "" if line["score"] is None else f" (score {line['score']:.2f})"
+    return (
+        f"{line['image']}: {VERDICT_WORDS[line['verdict']]}{score}. {REASON_WORDS[line['reason']]}\n"
+        f"  Tumour {line['tumour_area_mm2']:.2f} mm² of {line['tissue_area_mm2']:.2f} mm² tissue. "
+        f"Result: {line['result']}"
+    )
+
+
+def _one_by_one(images: list[str], settings: Settings) -> Iterator[dict[str, Any]]:
+    from napari_hcrf.engine.batch import classify_file
+
+    for image in images:
+        with progress_bar(Path(image).name) as show:
+            line = classify_file(image, settings, lambda progress: show(progress.done, progress.total))
+        yield line

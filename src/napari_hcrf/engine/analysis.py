@@ -1,0 +1,118 @@
+"""The one engine behind the widget, the command and the Python call."""
+
+import hashlib
+from collections.abc import Callable, Generator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from datetime import UTC, datetime
+
+import numpy as np
+import torch
+
+from napari_hcrf import __version__
+from napari_hcrf.engine.conclusion import conclude, refusal
+from napari_hcrf.engine.plan import Plan, layout_for
+from napari_hcrf.engine.progress import Progress
+from napari_hcrf.engine.tiles import TileAnalysis
+from napari_hcrf.geometry import Box
+from napari_hcrf.models import devices
+from napari_hcrf.models.runner import Runner, runner_for
+from napari_hcrf.settings import Settings
+from napari_hcrf.slides.slide import Slide
+from napari_hcrf.store.records import Provenance
+from napari_hcrf.store.region import Region
+from napari_hcrf.store.result import Result
+from napari_hcrf.store.run import Run
+
+Focus = Callable[[], Box | None]
+
+_MAX_TILES_AT_ONCE = {"cpu": 4, "mps": 1, "cuda": 12}
+
+
+def analyse(
+    slide: Slide, settings: Settings, region: Region | None = None, focus: Focus | None = None
+) -> Generator[Progress, None, None]:
+    """Analyse a slide or a region of it, and report each tile once it is on disk.
+
+    Tiles that an earlier call finished are kept. `focus` gives the level-0 box to do first, and is asked
+    again before each tile. Closing the generator cancels.
+    """
+    slide = slide.scaled(settings)
+    slide.known_spacing_um()
+    runner = runner_for(settings)
+    result, run = _open_run(slide, settings, runner)
+    summary = run.summary(region)
+    if summary is not None and summary.unreadable_area_mm2:
+        summary = None  # it may have been the network drive, so try again
+    summary = summary or refusal(slide, run.layout, region)
+    run.note_request(region, summary)
+    total = 0
+    if summary is None:
+        plan = Plan.make(slide, run.layout)
+        tiles = plan.tiles(region)
+        total, pending = len(tiles), run.unfinished(tiles)
+        done = total - len(pending)
+        yield Progress(result.path, run.path, done, total)
+        with closing(_store_tiles(TileAnalysis(slide, plan, runner), run, pending, focus)) as stored:
+            for count, tile in enumerate(stored, done + 1):
+                yield Progress(result.path, run.path, count, total, tile)
+        summary = conclude(run, plan, runner.description, region)
+        run.note_request(region, summary)
+    yield Progress(result.path, run.path, total, total, summary=summary)
+
+
+def _open_run(slide: Slide, settings: Settings, runner: Runner) -> tuple[Result, Run]:
+    layout = layout_for(slide, runner.description, settings.tile_cells)
+    provenance = Provenance(
+        software=f"napari-hcrf {__version__}",
+        started=datetime.now(UTC),
+        slide_fingerprint=slide.fingerprint,
+        spacing_um=slide.known_spacing_um(),
+        scale_source=slide.scale_source,
+        model=runner.description.name,
+        model_hash=runner.hash,
+        device=devices.describe(runner.device),
+        precision=runner.precision,
+    )
+    identity = provenance.model_dump_json(exclude={"started"}) + layout.model_dump_json()
+    result = Result.for_slide(settings.store, slide)
+    return result, result.start_run(hashlib.sha256(identity.encode()).hexdigest()[:16], provenance, layout)
+
+
+def _store_tiles(
+    analysis: TileAnalysis, run: Run, pending: list[Box], focus: Focus | None
+) -> Generator[Box, None, None]:
+    """Each thread takes a tile from reading to writing, so one's decoding overlaps another's networks."""
+
+    def store(tile: Box) -> Box:
+        run.write_tile(tile, *analysis(tile))
+        return tile
+
+    cores = torch.get_num_threads()
+    workers = max(1, min(_MAX_TILES_AT_ONCE[analysis.device.type], cores, len(pending)))
+    running: set[Future[Box]] = set()
+    try:
+        with ThreadPoolExecutor(
+            workers, initializer=torch.set_num_threads, initargs=(cores // workers,)
+        ) as pool:
+            while pending or running:
+                while pending and len(running) < workers:
+                    running.add(pool.submit(store, pending.pop(_nearest(pending, run, focus))))
+                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                yield from (future.result() for future in finished)
+    finally:
+        torch.set_num_threads(cores)
+
+
+def _nearest(tiles: list[Box], run: Run, focus: Focus | None) -> int:
+    """Tiles in view come first, and among equals the one nearest to the view's centre."""
+    view = focus() if focus else None
+    if view is None:
+        return 0
+    view = view.scale((1 / run.layout.step[0], 1 / run.layout.step[1]))
+
+    def rank(index: int) -> tuple[bool, float]:
+        offsets = np.subtract(tiles[index], view)
+        return not tiles[index].clip(view).area, float(np.hypot(*(offsets[:2] + offsets[2:])))
+
+    return min(range(len(tiles)), key=rank)

@@ -1,0 +1,96 @@
+"""Run one scale's networks over the tissue of an area."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_hcrf.engine.plan import Plan, cover
+from napari_hcrf.errors import DeviceError
+from napari_hcrf.geometry import Box, block_sums
+from napari_hcrf.hcrf.cells import LOOKS
+from napari_hcrf.models.description import Scale
+from napari_hcrf.models.network import Network
+from napari_hcrf.models.runner import Runner
+from napari_hcrf.slides import quality
+from napari_hcrf.slides.salvage import read_what_remains
+from napari_hcrf.slides.slide import Slide
+
+
+class Seen(NamedTuple):
+    """Over the area; only the values on tissue mean anything."""
+
+    logits: Tensor
+    """A plane for each of the scale's roles."""
+    unreadable: np.ndarray
+    looks: np.ndarray
+
+
+class ScaleInference:
+    def __init__(self, slide: Slide, plan: Plan, runner: Runner, scale: Scale) -> None:
+        self.slide, self.plan, self.runner, self.scale = slide, plan, runner, scale
+        self.networks = runner.model.networks(scale.name)
+        self.judges_quality = scale.name == plan.layout.scales[-1]
+        self.cell = plan.layout.cell_px
+
+    def __call__(self, tile: Box, area: Box, needed: Box) -> Seen:
+        """`tile` and `area` are whole cells. `needed` lies between them, and bounds what is computed."""
+        seen = Seen(
+            torch.zeros(len(self.scale.roles), *area.shape, device=self.runner.device),
+            np.zeros(area.shape, bool),
+            np.zeros((LOOKS, *area.scale(1 / self.cell).shape), np.float32),
+        )
+        occupied = block_sums(self.plan.tissue(area), self.cell) > 0
+        halo = max(network.reach_px for network in self.networks) / self.scale.zoom
+        pending = [
+            box.scale(self.cell).shift(area.top, area.left) for box in cover(occupied, halo / self.cell)
+        ]
+        while pending:
+            window = pending.pop()
+            try:
+                self._fill(seen, window.clip(needed), tile, area)
+            except torch.OutOfMemoryError as error:
+                if window.area <= self.cell**2:
+                    raise DeviceError("The GPU has too little free memory. Give --device cpu.") from error
+                pending += window.tiles(math.ceil(max(window.shape) / self.cell / 2) * self.cell)
+        return seen
+
+    def _fill(self, seen: Seen, window: Box, tile: Box, area: Box) -> None:
+        if not window.area:
+            return
+        zoom, own = self.scale.zoom, window.clip(tile)
+        # Only the tile's own cells vote, so a classifier need not see its surroundings.
+        wanted = [own if network.roles == ("classifier",) else window for network in self.networks]
+        inputs = [self._input_box(network, box) for network, box in zip(self.networks, wanted, strict=True)]
+        read = Box.union(inputs)
+        pixels, lost = read_what_remains(
+            self.slide,
+            read.scale(zoom),
+            self.slide.step_at(self.plan.layout.mpp / zoom),
+            2 * self.cell * zoom,
+        )
+        seen.unreadable[window.within(area).slices] = lost[::zoom, ::zoom][window.within(read).slices]
+        uploaded = self.runner.upload(pixels)
+        plane = 0
+        for network, box, given in zip(self.networks, wanted, inputs, strict=True):
+            planes, plane = slice(plane, plane + len(network.roles)), plane + len(network.roles)
+            if box.area:
+                logits = self.runner.infer(
+                    network, uploaded[..., *given.within(read).scale(zoom).slices], zoom
+                )
+                seen.logits[planes, *box.within(area).slices] = logits[:, *box.within(given).slices]
+        if self.judges_quality and own.area:
+            seen.looks[:, *own.within(area).scale(1 / self.cell).slices] = quality.measure(
+                pixels[own.within(read).scale(zoom).slices],
+                self.cell * zoom,
+                self.plan.layout.mpp / zoom,
+                self.plan.survey.glass,
+            )
+
+    def _input_box(self, network: Network, box: Box) -> Box:
+        if not box.area:
+            return box
+        zoom = self.scale.zoom
+        return box.grow(math.ceil(network.reach_px / zoom)).align(network.unit(zoom)).clip(self.plan.bounds)

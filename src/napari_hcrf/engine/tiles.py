@@ -1,0 +1,76 @@
+"""From the networks' outputs to what is stored for one tile."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_hcrf.engine.inference import ScaleInference
+from napari_hcrf.engine.plan import Plan
+from napari_hcrf.geometry import Box
+from napari_hcrf.hcrf import potentials as hcrf
+from napari_hcrf.hcrf.cells import Cells
+from napari_hcrf.hcrf.smoothing import smooth
+from napari_hcrf.models.description import Role, Scale
+from napari_hcrf.models.runner import Runner
+from napari_hcrf.slides.slide import Slide
+from napari_hcrf.store.run import CERTAIN, UNREADABLE, Maps
+
+
+class TileAnalysis:
+    """Each tile is computed with a halo as wide as any value can travel, so there are no seams."""
+
+    def __init__(self, slide: Slide, plan: Plan, runner: Runner) -> None:
+        self.plan, self.description, self.device = plan, runner.description, runner.device
+        self.scales = [scale for scale in self.description.scales if scale.name in plan.layout.scales]
+        self.inferences = [ScaleInference(slide, plan, runner, scale) for scale in self.scales]
+        patch, reach = self.description.patch_px, self.description.smoothing.reach_px
+        self.halo = max((math.ceil(reach / patch) + 1) * patch, reach + hcrf.PIXEL_WINDOW // 2)
+
+    @torch.inference_mode()
+    def __call__(self, tile: Box) -> tuple[Maps, np.ndarray, Cells]:
+        """The tile's maps, its four potentials in hundredths, and its cells."""
+        description, cell = self.description, self.description.cell_px
+        whole_cells = tile.align(cell)
+        needed = whole_cells.grow(self.halo).align(description.patch_px).clip(self.plan.bounds)
+        area = needed.align(cell)
+        seen = [inference(whole_cells, area, needed) for inference in self.inferences]
+
+        unreadable = np.logical_or.reduce([self.plan.unreadable(area), *(each.unreadable for each in seen)])
+        tissue = self.plan.tissue(area) & ~unreadable
+        valid = torch.from_numpy(tissue).to(self.device).float()
+        pairs = list(zip(self.scales, (each.logits for each in seen), strict=True))
+        by_scale = [self._potentials(scale, logits, valid) for scale, logits in pairs]
+        potentials = hcrf.across_scales(by_scale)
+        fused = hcrf.weighted(potentials, description.potential_weights)
+        probabilities = torch.stack([fused.sigmoid() * valid, smooth(fused, valid, description.smoothing)])
+
+        own = tile.within(area).slices
+        probability, smoothed = (probabilities[:, *own] * CERTAIN).short().cpu().numpy().view(np.uint16)
+        content = np.where(unreadable[own], UNREADABLE, tissue[own]).astype(np.uint16)
+        hundredths = (torch.stack(potentials)[:, *own].sigmoid() * valid[own] * 100).byte().cpu().numpy()
+        votes = tissue_mean(torch.cat([_planes(*pair, "classifier") for pair in pairs]), valid, cell)
+        shares = functional.avg_pool2d(
+            torch.stack([each.pixel_unary for each in by_scale]).sigmoid() * valid, cell
+        )
+        own = whole_cells.within(area).scale(1 / cell).slices
+        cells = Cells(votes[:, *own].cpu().numpy(), shares[:, *own].cpu().numpy(), seen[-1].looks[:, *own])
+        return Maps(probability, smoothed, content), hundredths, cells
+
+    def _potentials(self, scale: Scale, logits: Tensor, valid: Tensor) -> hcrf.Potentials:
+        patches = tissue_mean(_planes(scale, logits, "patch"), valid, self.description.patch_px)
+        pixel = _planes(scale, logits, "pixel")[0]
+        return hcrf.potentials(pixel, list(patches), valid, scale.unary_weights, scale.binary_weights)
+
+
+def tissue_mean(planes: Tensor, valid: Tensor, size: int) -> Tensor:
+    """The mean over the tissue in each square; 0 where there is none."""
+    return functional.avg_pool2d(planes * valid, size) / functional.avg_pool2d(valid[None], size).clamp_min(
+        1e-9
+    )
+
+
+def _planes(scale: Scale, logits: Tensor, role: Role) -> Tensor:
+    return torch.stack([plane for plane, own in zip(logits, scale.roles, strict=True) if own == role])

@@ -1,0 +1,48 @@
+"""The fitted and chosen numbers of the method. They are part of a model's description."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Radius = Annotated[int, Field(ge=0, le=32)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Smoothing(Strict):
+    """Radii are in grid pixels."""
+
+    mrf_coupling: Share = 0.1
+    mrf_iterations: Radius = 2
+    closing_px: Radius = 1
+    hole_px: Radius = 0
+    opening_px: Radius = 1
+
+    @property
+    def reach_px(self) -> int:
+        """How far a pixel's value can travel."""
+        return self.mrf_iterations + 2 * self.closing_px + 3 * self.hole_px + 2 * self.opening_px
+
+
+class Calibration(Strict):
+    """A scale's log odds of cancer in a field, as a line through `cpel.evidence`."""
+
+    cpel: float = 1.0
+    attention: float = 0.0
+    intercept: float = 0.0
+
+
+class Limits(Strict):
+    """Where verdicts change."""
+
+    normal_below: Share = 0.2
+    abnormal_from: Share = 0.8
+    confident_from: Share = 0.9
+    """Attention at least this probable is confident."""
+    confident_area_mm2: Annotated[float, Field(gt=0)] = 0.01
+    """A field with this much confident attention is never cleared."""
+    can_clear: bool = True
+    """False for a model that is known to miss cancers: it says `review` where it would say `normal`."""

@@ -1,0 +1,51 @@
+"""ImageNet weights, fetched by name on first use. Only the name leaves the machine."""
+
+from torch import Tensor, nn
+
+from napari_hcrf.errors import ModelError
+from napari_hcrf.models.description import Backbone
+
+REPOSITORIES: dict[Backbone, str] = {
+    "vgg16": "timm/vgg16.tv_in1k",
+    "inception_v3": "timm/inception_v3.tv_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "resnet18": "timm/resnet18.a1_in1k",
+}
+FEATURES: dict[Backbone, int] = {"vgg16": 512, "inception_v3": 2048, "resnet50": 2048, "resnet18": 512}
+
+
+def imagenet_weights(name: Backbone) -> dict[str, Tensor]:
+    """The convolutional part's weights."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from safetensors import safe_open
+
+    repository = REPOSITORIES[name]
+    path = try_to_load_from_cache(repository, "model.safetensors")
+    if not isinstance(path, str):
+        try:
+            path = hf_hub_download(repository, "model.safetensors")
+        except Exception as error:  # the hub's errors share no base with those of its HTTP client
+            raise ModelError(
+                f"This model needs {repository} from huggingface.co, which could not be downloaded. "
+                "Connect to the internet once, or use the gastric model, which works offline."
+            ) from error
+    with safe_open(path, "pt") as file:
+        unused = ("fc.", "head.", "pre_logits.", "AuxLogits.")
+        return {key: file.get_tensor(key) for key in file.keys() if not key.startswith(unused)}  # noqa: SIM118
+
+
+def frozen_backbone(name: Backbone) -> nn.Module:
+    """A network that gives one pooled feature vector for each image."""
+    import torch
+    from torchvision import models
+
+    with torch.device("meta"):
+        network = models.get_model(
+            name, **({"aux_logits": False, "init_weights": False} if "inception" in name else {})
+        )
+    if name == "vgg16":
+        network.avgpool, network.classifier = nn.AdaptiveAvgPool2d(1), nn.Identity()
+    else:
+        network.fc = nn.Identity()
+    network.load_state_dict(imagenet_weights(name), assign=True)
+    return network.eval().requires_grad_(False)

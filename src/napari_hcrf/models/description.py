@@ -1,0 +1,120 @@
+"""model.json: everything about a model but its weights."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from napari_hcrf.hcrf.parameters import Calibration, Limits, Share, Smoothing, Strict
+
+FORMAT_VERSION = 1
+
+Role = Literal["pixel", "patch", "classifier"]
+Backbone = Literal["vgg16", "inception_v3", "resnet50", "resnet18"]
+Mpp = Annotated[float, Field(ge=0.1, le=32)]
+
+
+class TrunkSpec(Strict):
+    """A ResNet with a light decoder that serves all three roles in one pass."""
+
+    kind: Literal["trunk"] = "trunk"
+    blocks: tuple[Annotated[int, Field(ge=1, le=6)], ...] = Field((2, 2, 2), min_length=1, max_length=4)
+    """Residual blocks in each stage."""
+    enlarge: Literal[1, 2] = 1
+    """The input is enlarged this much first, which gives finer features."""
+    decoder_stages: int = Field(2, ge=1, le=4)
+    """How many of the last stages the decoder merges."""
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return "pixel", "patch", "classifier"
+
+
+class UNetSpec(Strict):
+    kind: Literal["unet"] = "unet"
+    width: int = Field(64, ge=2, le=128)
+    depth: int = Field(4, ge=1, le=5)
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("pixel",)
+
+
+class PatchSpec(Strict):
+    """A frozen ImageNet backbone with three trained dense layers, run on each patch alone."""
+
+    kind: Literal["patch"] = "patch"
+    role: Literal["patch", "classifier"]
+    backbone: Backbone
+    input_px: int = Field(ge=32, le=512)
+    """Patches are resized to this side."""
+    bottleneck: int = Field(1024, ge=2, le=4096)
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return (self.role,)
+
+
+NetworkSpec = Annotated[TrunkSpec | UNetSpec | PatchSpec, Field(discriminator="kind")]
+
+
+class Scale(Strict):
+    """Networks that see the slide at one resolution."""
+
+    name: str = Field(max_length=60)
+    zoom: int = Field(1, ge=1, le=8)
+    """Its pixels to a grid pixel, along each side."""
+    max_mpp: Mpp
+    """Coarser images skip this scale."""
+    networks: tuple[NetworkSpec, ...] = Field(min_length=1, max_length=8)
+    unary_weights: tuple[Share, ...] = (1.0,)
+    """Of the patch networks, in their order."""
+    binary_weights: tuple[Share, ...] = (1.0,)
+    calibration: Calibration = Calibration()
+
+    @property
+    def roles(self) -> list[Role]:
+        return [role for network in self.networks for role in network.roles]
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.roles.count("pixel") != 1 or self.roles.count("classifier") != 1:
+            raise ValueError("a scale needs one pixel network and one classifier")
+        for weights in (self.unary_weights, self.binary_weights):
+            if len(weights) != self.roles.count("patch") or not sum(weights):
+                raise ValueError("a scale needs a weight for each patch network, and not all 0")
+        return self
+
+
+class Description(Strict):
+    """Sizes are in pixels of the grid that results are stored on."""
+
+    format_version: int = FORMAT_VERSION
+    name: str = Field(max_length=100)
+    mpp: Mpp
+    patch_px: int = Field(ge=2, le=256)
+    cell_px: int = Field(ge=32, le=512, multiple_of=32)
+    """Side of a CPEL patch."""
+    field_cells: int = Field(8, ge=1, le=32)
+    tile_cells: int = Field(16, ge=1, le=64)
+    scales: tuple[Scale, ...] = Field(min_length=1, max_length=4)
+    """Coarsest first."""
+    potential_weights: tuple[Share, Share, Share, Share] = (0.25, 0.25, 0.25, 0.25)
+    smoothing: Smoothing = Smoothing()
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.cell_px % self.patch_px:
+            raise ValueError("patch_px must divide cell_px")
+        if not sum(self.potential_weights):
+            raise ValueError("the potentials' weights cannot all be 0")
+        if self.tile_cells * self.cell_px * max(scale.zoom for scale in self.scales) > 4096:
+            raise ValueError("a tile cannot be over 4096 px across at any scale")
+        if len({scale.name for scale in self.scales}) < len(self.scales):
+            raise ValueError("each scale needs its own name")
+        return self
+
+    def scales_for(self, mpp: float) -> list[Scale]:
+        """The scales that an image of this pixel size is fine enough for."""
+        return [scale for scale in self.scales if mpp <= scale.max_mpp]

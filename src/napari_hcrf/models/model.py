@@ -1,0 +1,66 @@
+"""A model's networks, and their place in its folder. Nothing in the folder is code or a pickle."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from napari_hcrf.errors import ModelError
+from napari_hcrf.files import replacing, write_text
+from napari_hcrf.models.catalogue import DESCRIPTION_FILE, WEIGHTS_FILE, read_description
+from napari_hcrf.models.description import Description, NetworkSpec, TrunkSpec, UNetSpec
+from napari_hcrf.models.network import Network
+from napari_hcrf.models.patch_network import PatchNetwork
+from napari_hcrf.models.trunk import Trunk
+from napari_hcrf.models.unet import UNet
+
+
+class Model(nn.Module):
+    def __init__(self, description: Description) -> None:
+        super().__init__()
+        self.description = description
+        self.scales = nn.ModuleList(
+            nn.ModuleList(self._build(spec, scale.zoom) for spec in scale.networks)
+            for scale in description.scales
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        model = cls(read_description(folder))
+        try:
+            weights = load_file(folder / WEIGHTS_FILE)
+            if weights.keys() != model.trained_weights().keys():
+                raise ModelError(f"The weights in {folder} do not belong to its description.")
+            model.load_state_dict(weights, strict=False)
+        except (OSError, RuntimeError, SafetensorError) as error:
+            raise ModelError(f"The weights in {folder} are damaged.") from error
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise ModelError(f"The weights in {folder} are damaged.")
+        return model.eval()
+
+    def save(self, folder: Path) -> None:
+        """Kernels are stored as float16, which halves the file. The description goes last."""
+        weights = {
+            name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
+            for name, tensor in self.trained_weights().items()
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / WEIGHTS_FILE) as scratch:
+            scratch.write_bytes(save(weights))
+        write_text(folder / DESCRIPTION_FILE, self.description.model_dump_json(indent=2) + "\n")
+
+    def trained_weights(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self.state_dict().items() if ".frozen." not in name}
+
+    def networks(self, scale_name: str) -> list[Network]:
+        index = [scale.name for scale in self.description.scales].index(scale_name)
+        return [network for network in self.scales[index].children() if isinstance(network, Network)]
+
+    def _build(self, spec: NetworkSpec, zoom: int) -> Network:
+        if isinstance(spec, TrunkSpec):
+            return Trunk(spec)
+        if isinstance(spec, UNetSpec):
+            return UNet(spec)
+        side = self.description.patch_px if spec.role == "patch" else self.description.cell_px
+        return PatchNetwork(spec, side * zoom)

@@ -1,0 +1,52 @@
+"""What the engine asks of a network."""
+
+import itertools
+import math
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_hcrf.models.description import Role
+
+
+class Network(nn.Module):
+    """Takes RGB of 0 to 255 as (batch, 3, rows, columns), and gives log odds of cancer for each of its roles.
+
+    An input's edges lie on multiples of `stride_px`, and an output depends on nothing further than
+    `reach_px` away. So the result is the same however a slide is cut up. Both are in input pixels.
+    """
+
+    roles: tuple[Role, ...]
+    stride_px: int
+    reach_px: int
+    blocky = False
+    """Whether an output holds for a whole square, rather than for its centre."""
+
+    def unit(self, zoom: int) -> int:
+        """The least step on the grid that keeps inputs aligned."""
+        return math.lcm(self.stride_px, zoom) // zoom
+
+    def on_grid(self, logits: Tensor, shape: tuple[int, ...]) -> Tensor:
+        return functional.interpolate(
+            logits.float(), shape, mode="nearest-exact" if self.blocky else "bilinear"
+        )
+
+
+def standardise(pixels: Tensor) -> Tensor:
+    """About the mean and spread of ImageNet, which the first layers start from."""
+    return (pixels - 118) * (1 / 58)
+
+
+def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
+
+
+def fold_batch_norm(module: nn.Module) -> None:
+    """Merge each batch norm into the convolution that is declared just before it. For inference only."""
+    children = list(module.named_children())
+    for (conv_name, conv), (norm_name, norm) in itertools.pairwise(children):
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+            setattr(module, conv_name, nn.utils.fuse_conv_bn_eval(conv, norm))
+            setattr(module, norm_name, nn.Identity())
+    for child in module.children():
+        fold_batch_norm(child)

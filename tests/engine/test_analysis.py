@@ -1,0 +1,184 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import napari_hcrf
+from napari_hcrf.engine.analysis import analyse
+from napari_hcrf.errors import UnknownScaleError, UnreadableRegionError
+from napari_hcrf.geometry import Box
+from napari_hcrf.hcrf.parameters import Smoothing
+from napari_hcrf.models.description import Description, Scale, TrunkSpec
+from napari_hcrf.models.model import Model
+from napari_hcrf.models.runner import Runner
+from napari_hcrf.settings import Settings
+from napari_hcrf.slides.opening import slide_from_array
+from napari_hcrf.slides.synthetic import focus_box, synthetic_slide
+from napari_hcrf.store.region import Region
+from napari_hcrf.store.result import Result
+from napari_hcrf.store.run import Run
+
+SHAPE = (1100, 1500)
+
+
+@pytest.fixture(scope="module")
+def pixels():
+    return synthetic_slide(SHAPE, mpp=1.5).read(Box.of(SHAPE))
+
+
+@pytest.fixture(scope="module")
+def random_model(tmp_path_factory):
+    """Every weight matters in it, so any missing context shows."""
+    torch.manual_seed(0)
+    scales = (
+        Scale(name="low", max_mpp=5, networks=(TrunkSpec(blocks=(1, 1), enlarge=2),)),
+        Scale(name="high", zoom=3, max_mpp=2, networks=(TrunkSpec(blocks=(1, 1), decoder_stages=1),)),
+    )
+    smoothing = Smoothing(mrf_iterations=3, hole_px=2)
+    model = Model(
+        Description(name="random", mpp=3.68, patch_px=8, cell_px=32, scales=scales, smoothing=smoothing)
+    )
+    for scale in scales:
+        model.networks(scale.name)[0].heads[-1].weight.data *= 100
+    folder = tmp_path_factory.mktemp("random")
+    model.save(folder)
+    return str(folder)
+
+
+def everything(run):
+    box = Box.of(run.layout.shape)
+    return np.stack(run.maps(box)).astype(int), run.potentials(box).astype(int)
+
+
+class Damaged:
+    """A source that cannot read one box."""
+
+    def __init__(self, source, box):
+        self.source, self.box = source, box
+
+    def __getattr__(self, name):
+        return getattr(self.source, name)
+
+    def read(self, level, box):
+        if box.clip(self.box).area:
+            raise UnreadableRegionError("damaged")
+        return self.source.read(level, box)
+
+
+def damaged(pixels, box):
+    slide = slide_from_array(pixels)
+    return replace(slide, source=Damaged(slide.source, box))
+
+
+def test_attention_lies_on_the_focus(pixels, tiny_model):
+    found = napari_hcrf.classify(pixels, 1.5, model=tiny_model)
+    assert (found.verdict, found.reason) == ("abnormal", "carcinoma-found")
+    core = napari_hcrf.classify(pixels, 1.5, model=tiny_model, region=Region.of(focus_box(SHAPE, core=True)))
+    assert core.cpel == "abnormal"
+    to_grid = 1.5 / found.map_mpp
+    attention = found.attention
+    assert attention[focus_box(SHAPE, core=True).scale(to_grid).slices].mean() > 0.8
+    assert attention[focus_box(SHAPE).scale(to_grid).slices].sum() > 0.9 * attention.sum()
+    assert found.tumour_area_mm2 == pytest.approx(attention.sum() * 3.68**2 / 1e6, rel=1e-4)
+    assert Box(*found.summary.fields[0].box).clip(focus_box(SHAPE, core=True)).area
+
+
+def test_benign_is_normal_only_when_every_scale_ran(tiny_model):
+    fine = napari_hcrf.classify(synthetic_slide(SHAPE, 1.5, cancer=False), model=tiny_model)
+    coarse = napari_hcrf.classify(synthetic_slide((500, 600), 3.0, cancer=False), model=tiny_model)
+    thumbnail = napari_hcrf.classify(synthetic_slide((500, 600), 16.0), model=tiny_model)
+    assert (fine.verdict, fine.summary.scales) == ("normal", ("low power", "high power"))
+    assert (coarse.verdict, coarse.reason, coarse.summary.scales) == ("review", "too-coarse", ("low power",))
+    assert (thumbnail.verdict, thumbnail.reason, thumbnail.score) == ("not-assessable", "too-coarse", None)
+
+
+@pytest.mark.parametrize("tile_cells", [3, 8])
+def test_tile_size_does_not_change_the_result(pixels, random_model, tile_cells):
+    whole, tiled = (
+        napari_hcrf.classify(pixels, 1.5, model=random_model, precision="float32", tile_cells=cells)
+        for cells in (32, tile_cells)
+    )
+    assert whole.probability.std() > 0.1
+    for one, other in zip(everything(whole.run), everything(tiled.run), strict=True):
+        assert np.abs(one - other).max() <= 2
+    assert tiled.score == pytest.approx(whole.score, abs=1e-3)
+    assert tiled.summary.cpel_sums == pytest.approx(whole.summary.cpel_sums, rel=1e-3, abs=1e-3)
+
+
+def test_running_out_of_memory_splits_the_window(pixels, random_model, monkeypatch, tmp_path):
+    options = {"model": random_model, "precision": "float32"}
+    expected = napari_hcrf.classify(pixels, 1.5, **options)
+    infer = Runner.infer
+
+    def small_card(self, network, image, zoom):
+        if image[0, 0].numel() > 700**2:
+            raise torch.OutOfMemoryError
+        return infer(self, network, image, zoom)
+
+    monkeypatch.setattr(Runner, "infer", small_card)
+    found = napari_hcrf.classify(pixels, 1.5, out=tmp_path, **options)
+    assert np.abs(found.probability - expected.probability).max() <= 0.0021
+
+
+def test_a_cancelled_run_has_no_verdict_and_resumes(pixels, tiny_model, tmp_path):
+    slide, settings = slide_from_array(pixels), Settings(tiny_model, mpp=1.5, tile_cells=4)
+    reports = analyse(slide, settings)
+    first = [next(reports) for _ in range(4)]
+    reports.close()
+    assert Run(first[0].run).summary() is None
+
+    rest = list(analyse(slide, settings))
+    assert rest[0].done >= 3
+    assert not {report.tile for report in first[1:]} & {report.tile for report in rest}
+    *_, unbroken = analyse(slide, replace(settings, out=tmp_path))
+    assert rest[-1].summary == unbroken.summary
+    np.testing.assert_array_equal(everything(Run(rest[-1].run))[0], everything(Run(unbroken.run))[0])
+    assert len(list(analyse(slide, settings))) == 1
+
+
+def test_tiles_in_view_come_first(pixels, tiny_model):
+    view = Box(700, 1100, 800, 1200)
+    reports = analyse(
+        slide_from_array(pixels), Settings(tiny_model, mpp=1.5, tile_cells=4), focus=lambda: view
+    )
+    tiles = [report.tile for report in reports if report.tile]
+    assert any(tile.clip(view.scale(1.5 / 3.68)).area for tile in tiles[:4])
+    assert not any(tile.clip(view.scale(1.5 / 3.68)).area for tile in tiles[8:])
+
+
+def test_a_region_speaks_only_for_itself(pixels, tiny_model):
+    box = Box(300, 200, 700, 560)
+    found = napari_hcrf.classify(pixels, 1.5, model=tiny_model, region=Region.of(box))
+    assert (found.verdict, found.summary.scope) == ("normal", "region")
+    assert found.tissue_area_mm2 == pytest.approx(box.area * 1.5**2 / 1e6, rel=0.03)
+    assert found.run.summary() is None
+    content = found.run.maps(Box.of(found.run.layout.shape)).content
+    assert Box.around(content > 0).clip(box.scale(1.5 / 3.68).grow(1)) == Box.around(content > 0)
+
+
+def test_unreadable_tissue_is_never_normal_but_cancer_outranks_it(pixels, tiny_model):
+    lost = Box(500, 200, 520, 220)
+    benign = synthetic_slide(SHAPE, 1.5, cancer=False).read(Box.of(SHAPE))
+    found = napari_hcrf.classify(damaged(benign, lost), 1.5, model=tiny_model)
+    assert (found.verdict, found.reason, found.score) == ("not-assessable", "unreadable", None)
+    assert napari_hcrf.classify(damaged(pixels, lost), 1.5, model=tiny_model).verdict == "abnormal"
+    mended = napari_hcrf.classify(benign, 1.5, model=tiny_model)
+    assert (mended.path, mended.verdict) == (found.path, "normal")
+
+
+def test_the_pixel_size_is_never_guessed(pixels, tiny_model, hcrf_home):
+    with pytest.raises(UnknownScaleError, match="--mpp"):
+        napari_hcrf.classify(pixels, model=tiny_model)
+    assert not hcrf_home.exists()
+
+
+def test_provenance_and_separate_runs(pixels, tiny_model):
+    one = napari_hcrf.classify(pixels, 1.5, model=tiny_model)
+    other = napari_hcrf.classify(pixels, magnification=5, model=tiny_model)
+    assert one.path == other.path
+    assert one.run_path != other.run_path == Result(one.path).current_run().path
+    provenance = other.run.provenance
+    assert (provenance.scale_source, provenance.spacing_um) == ("magnification", pytest.approx((1.84, 1.84)))
+    assert provenance.slide_fingerprint == slide_from_array(pixels).fingerprint
+    assert len(provenance.model_hash) == 64
