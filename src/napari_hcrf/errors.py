@@ -31,3 +31,7 @@ class DeviceError(HcrfError):
 
 class ResultError(HcrfError):
     """A stored result cannot be read or written."""
+
+
+class ExchangeError(HcrfError):
+    """An export cannot be written, or an annotation file cannot be used."""

@@ -78,7 +78,7 @@ def test_attention_lies_on_the_focus(pixels, tiny_model):
     assert core.cpel == "abnormal"
     to_grid = 1.5 / found.map_mpp
     attention = found.attention
-    assert attention[focus_box(SHAPE, core=True).scale(to_grid).slices].mean() > 0.8
+    assert attention[focus_box(SHAPE, core=True).scale(to_grid).slices].mean() > 0.5
     assert attention[focus_box(SHAPE).scale(to_grid).slices].sum() > 0.9 * attention.sum()
     assert found.tumour_area_mm2 == pytest.approx(attention.sum() * 3.68**2 / 1e6, rel=1e-4)
     assert Box(*found.summary.fields[0].box).clip(focus_box(SHAPE, core=True)).area

@@ -11,7 +11,7 @@ from napari_hcrf.slides.tissue import Survey, survey
 from napari_hcrf.store.records import Layout
 from napari_hcrf.store.region import Region
 
-_SURVEY_MPP = 14.72
+SURVEY_MPP = 14.72
 
 
 def layout_for(slide: Slide, description: Description, tile_cells: int | None = None) -> Layout:
@@ -39,7 +39,7 @@ class Plan:
 
     @classmethod
     def make(cls, slide: Slide, layout: Layout) -> "Plan":
-        survey_px = max(1, round(_SURVEY_MPP / layout.mpp))
+        survey_px = max(1, round(SURVEY_MPP / layout.mpp))
         return cls(layout, survey(slide, layout.mpp * survey_px), survey_px)
 
     @property

@@ -32,6 +32,8 @@ class SlideRecord(Record):
     """Where the slide was last opened; None for an array."""
     fingerprint: str
     shape: Shape
+    origin: Shape = (0, 0)
+    """The corner of the scanned area, in the file's uncropped pixels."""
     spacing_um: Pair | None
     scale_source: ScaleSource | None
     current_run: str | None = None

@@ -52,6 +52,7 @@ class Result:
             path=str(slide.path) if slide.path else None,
             fingerprint=slide.fingerprint,
             shape=slide.shape,
+            origin=slide.origin,
             spacing_um=slide.spacing_um,
             scale_source=slide.scale_source,
         )

@@ -1,0 +1,1 @@
+"""Read and check data sets, and cut them into chips."""

@@ -1,0 +1,1 @@
+"""Train the networks, then fit the numbers that join them."""

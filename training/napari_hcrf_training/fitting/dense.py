@@ -1,0 +1,131 @@
+"""Train one fully convolutional network: a trunk or a U-Net."""
+
+import math
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from napari_hcrf.files import replacing
+from napari_hcrf.models.backbones import imagenet_weights
+from napari_hcrf.models.description import Description, Scale
+from napari_hcrf.models.network import Network
+from napari_hcrf.models.trunk import Trunk
+from napari_hcrf_training.data.chips import Chips
+from napari_hcrf_training.fitting import compute
+from napari_hcrf_training.fitting.augment import augment
+from napari_hcrf_training.fitting.losses import loss
+from napari_hcrf_training.fitting.mining import Mined, mine
+from napari_hcrf_training.fitting.sampling import Batch, Sampler
+from napari_hcrf_training.recipe import Schedule
+
+CHECKPOINT_SECONDS = 60.0
+
+
+def start_from_imagenet(network: Network) -> None:
+    if isinstance(network, Trunk):
+        weights = {
+            re.sub(r"^layer(\d)", lambda found: f"stages.{int(found[1]) - 1}", name): tensor
+            for name, tensor in imagenet_weights("resnet18").items()
+        }
+        network.load_state_dict(weights, strict=False)
+
+
+class DenseTraining:
+    """Each step's randomness comes from its number alone, so a resumed run equals an unbroken one."""
+
+    def __init__(
+        self,
+        network: Network,
+        description: Description,
+        scale: Scale,
+        schedule: Schedule,
+        chips: Chips,
+        seed: int,
+    ) -> None:
+        self.network, self.description, self.scale = (
+            network.to(memory_format=torch.channels_last),
+            description,
+            scale,
+        )
+        self.schedule, self.chips, self.seed = schedule, chips, seed
+        self.device = next(network.parameters()).device
+        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+        self.scaler = torch.GradScaler(
+            self.device.type, enabled=compute.training_dtype(self.device) == torch.float16
+        )
+        self.mined = Mined.nothing(chips)
+        self.losses: list[float] = []
+
+    def run(self, checkpoint: Path, on_step: Callable[[int, int], None]) -> list[float]:
+        """Train to the end, from the checkpoint if there is one, and give each step's loss."""
+        if checkpoint.exists():
+            self._restore(checkpoint)
+        schedule, saved = self.schedule, time.monotonic()
+        shared = (
+            torch.nn.parallel.DistributedDataParallel(self.network) if compute.ranks() > 1 else self.network
+        )
+        rounds = np.linspace(0.1, 0.85, schedule.mining_rounds) * schedule.steps
+        sampler = Sampler(self.chips, schedule, self.mined)
+        for step in range(len(self.losses), schedule.steps):
+            if step in rounds.astype(int):
+                random = np.random.default_rng([self.seed, step])
+                self.mined = mine(self.network.eval(), self.chips, schedule, self.mined, random)
+                sampler = Sampler(self.chips, schedule, self.mined)
+            self.losses.append(self._step(shared.train(), sampler, step))
+            if step + 1 == schedule.steps or time.monotonic() - saved > CHECKPOINT_SECONDS:
+                self._save(checkpoint)
+                saved = time.monotonic()
+            on_step(step + 1, schedule.steps)
+        self.network.eval()
+        return self.losses
+
+    def _step(self, network: torch.nn.Module, sampler: Sampler, step: int) -> float:
+        schedule, description = self.schedule, self.description
+        random = np.random.default_rng([self.seed, step, compute.rank() + 1])
+        torch.manual_seed(random.integers(2**62))
+        batch = sampler.draw(max(2, schedule.batch // compute.ranks()), random)
+        pixels, labels = augment(Batch(*(each.to(self.device) for each in batch)), schedule.augmentation)
+        with compute.autocast(self.device):
+            outputs = network(pixels)
+        shape = (schedule.crop_px // self.scale.zoom,) * 2
+        logits = dict(zip(self.network.roles, self.network.on_grid(outputs, shape).split(1, 1), strict=True))
+        labels = functional.interpolate(labels, shape, mode="nearest-exact")
+        value = loss(logits, labels, description.patch_px, description.cell_px, schedule.unmarked_weight)
+
+        progress = (step + 0.5) / schedule.steps
+        rate = schedule.learning_rate * min(progress / 0.05, (1 + math.cos(math.pi * progress)) / 2)
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.zero_grad()
+        self.scaler.scale(value).backward()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        return value.item()
+
+    def _save(self, path: Path) -> None:
+        if compute.rank():
+            return
+        state = {
+            "network": self.network.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "losses": self.losses,
+            "interest": torch.from_numpy(self.mined.interest),
+            "model_labels": {number: torch.tensor(each) for number, each in self.mined.model_labels.items()},
+        }
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            torch.save(state, file)
+
+    def _restore(self, path: Path) -> None:
+        state = torch.load(path, "cpu", weights_only=True)
+        self.network.load_state_dict(state["network"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        self.losses = state["losses"]
+        labels = {number: each.numpy() for number, each in state["model_labels"].items()}
+        self.mined = Mined(state["interest"].numpy(), labels)

@@ -1,0 +1,49 @@
+"""What each role of a network is asked to learn from partly known labels."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_hcrf.hcrf.cpel import attention_patches
+from napari_hcrf.models.description import Role
+from napari_hcrf_training.data.truth import Label
+
+_GLASS_WEIGHT = 0.2
+_SMOOTHING = 0.002
+
+
+def loss(
+    logits: dict[Role, Tensor], labels: Tensor, patch_px: int, cell_px: int, unmarked_weight: float
+) -> Tensor:
+    """`logits` and `labels` are (batch, 1, rows, columns) on the grid."""
+    tumour, unmarked = (labels == Label.TUMOUR).float(), (labels == Label.UNMARKED).float()
+    benign = (labels == Label.BENIGN).float()
+    weight = tumour + benign + unmarked_weight * unmarked + _GLASS_WEIGHT * (labels == Label.GLASS)
+    total = _cross_entropy(logits["pixel"], tumour, weight)
+
+    if "patch" in logits:
+        patch, marked, known = (
+            functional.avg_pool2d(each, patch_px) for each in (logits["patch"], tumour, weight)
+        )
+        total = total + 0.5 * _cross_entropy(patch, (marked > 0.5).float(), known)
+
+    if "classifier" in logits:
+        # As in the papers, a patch takes its image's label, and one that the attention covers counts twice.
+        # But an unmarked patch without attention may be benign, so it counts only as far as it is suspect.
+        suspicion = logits["pixel"].detach().sigmoid()
+        attended = attention_patches(suspicion > 0.5, cell_px)
+        cell, for_cancer, for_benign = (
+            functional.avg_pool2d(each, cell_px)
+            for each in (logits["classifier"], tumour + unmarked * suspicion, benign)
+        )
+        is_cancer = for_cancer > 0.05
+        weight = torch.where(is_cancer, (4 * for_cancer).clamp_max(1) * (1 + attended), for_benign)
+        total = total + 0.5 * _cross_entropy(cell, is_cancer.float(), weight)
+    return total
+
+
+def _cross_entropy(logits: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
+    targets = targets.clamp(_SMOOTHING, 1 - _SMOOTHING)
+    return functional.binary_cross_entropy_with_logits(logits, targets, weight, reduction="sum") / (
+        weight.sum() + 1e-6
+    )

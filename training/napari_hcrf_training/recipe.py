@@ -1,0 +1,105 @@
+"""A recipe: the model to build, and how to train it."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from napari_hcrf.hcrf.parameters import Share, Strict
+from napari_hcrf.models.catalogue import first_fault
+from napari_hcrf.models.description import Description
+from napari_hcrf_training.errors import RecipeError
+
+RECIPES = Path(__file__).parent / "recipes"
+
+Kind = Literal["marked", "reviewed", "abnormal-field", "abnormal-slide", "normal", "other"]
+"""What is known of an image; see `Item.kind`."""
+
+
+class Augmentation(Strict):
+    """Chances and strengths of the changes that hide which laboratory an image is from."""
+
+    scale: Share = 0.25
+    stain: Share = 0.35
+    new_hue: Share = 0.7
+    new_sharpness: Share = 0.7
+    jpeg: Share = 0.3
+    mix: Share = 0.3
+    ink: Share = 0.03
+
+
+class Schedule(Strict):
+    """How one scale's convolutional network learns. Sizes are in that scale's pixels."""
+
+    steps: int = Field(ge=1)
+    batch: int = Field(32, ge=2)
+    crop_px: int = Field(128, ge=32, multiple_of=32)
+    chip_px: int = Field(256, ge=32, multiple_of=32)
+    """Side of the squares that images are cut into."""
+    chips_per_image: int = Field(400, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
+    pretrained: bool = True
+    max_mpp: float | None = None
+    """Coarser images are left out; by default the scale's own limit."""
+    shares: dict[Kind, Share]
+    """Each kind's part of a batch. Kinds that are not named are left out."""
+    other_negatives: tuple[str, ...] = ()
+    """Labels, besides `normal`, that mean there is nothing for this scale to find."""
+    unmarked_weight: Share = 0.3
+    """How far unmarked tissue in a marked image counts as benign."""
+    grow_marks_um: float = Field(0, ge=0, le=100)
+    mining_rounds: int = Field(8, ge=0)
+    """How often every chip without a mask is scored, for hard negatives and model-labelled masks."""
+    slide_cancer_share: Share = 0.15
+    """The most suspicious part of an abnormal slide, which is taken as cancer."""
+    slide_benign_share: Share = 0.3
+    field_cancer_share: Share = 0.6
+    augmentation: Augmentation = Augmentation()
+
+    @model_validator(mode="after")
+    def _crop_fits(self) -> Self:
+        if self.crop_px > self.chip_px:
+            raise ValueError("crop_px cannot exceed chip_px")
+        return self
+
+
+class Heads(Strict):
+    """How the dense layers on frozen backbones learn."""
+
+    patches: int = Field(40_000, ge=16)
+    """The most that are drawn for each network, half from each class."""
+    epochs: int = Field(10, ge=1)
+    batch: int = Field(64, ge=2)
+    learning_rate: float = Field(1e-4, gt=0)
+
+
+class Recipe(Strict):
+    seed: int = 0
+    model: Description
+    schedules: dict[str, Schedule]
+    """By the name of the scale."""
+    heads: Heads = Heads()
+    sensitivity: Share = 0.97
+    """The share of validation cancer fields that the limits aim to call abnormal."""
+    min_recall: Share = 0.0
+    """The attention threshold gives the best validation Dice with at least this recall."""
+
+    @model_validator(mode="after")
+    def _covers_the_scales(self) -> Self:
+        if self.schedules.keys() != {scale.name for scale in self.model.scales}:
+            raise ValueError("each scale needs a schedule of the same name")
+        return self
+
+
+def load_recipe(name_or_file: str) -> Recipe:
+    shipped = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
+    path = shipped.get(name_or_file, Path(name_or_file))
+    try:
+        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise RecipeError(f"There is no recipe {path}. Give {', '.join(shipped)}, or a TOML file.") from error
+    except ValidationError as error:
+        raise RecipeError(f"{path} is not a valid recipe: {first_fault(error)}.") from error
+    except ValueError as error:
+        raise RecipeError(f"{path} is not TOML in UTF-8: {error}.") from error
