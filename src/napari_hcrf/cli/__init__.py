@@ -2,7 +2,7 @@
 
 import typer
 
-from napari_hcrf.cli import classify
+from napari_hcrf.cli import classify, exchange
 from napari_hcrf.cli.common import run_app
 
 app = typer.Typer(
@@ -13,6 +13,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(classify.classify)
+app.command()(exchange.export)
+app.command("import")(exchange.import_annotation)
+app.command()(exchange.dataset)
 
 
 def main() -> None:

@@ -1,0 +1,100 @@
+"""`hcrf export`, `hcrf import` and `hcrf dataset`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_hcrf.cli.common import progress_bar
+from napari_hcrf.errors import SettingsError
+from napari_hcrf.exchange.choices import Format, Progress, Style
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from napari_hcrf.slides.slide import Slide
+
+Results = Annotated[
+    list[Path], typer.Argument(metavar="RESULT...", help="Results that classify wrote, or folders of them.")
+]
+SlideOption = Annotated[Path | None, typer.Option(help="The slide, if it has moved since it was classified.")]
+
+
+def export(
+    results: Results,
+    format: Annotated[Format, typer.Option(help="What to write. Only csv takes several results.")],
+    out: Annotated[Path, typer.Option(help="The file to write; its suffix chooses PNG, TIFF and so on.")],
+    style: Annotated[Style, typer.Option(help="How an overlay is drawn.")] = "heat-map",
+    region: Annotated[
+        tuple[int, int, int, int] | None,
+        typer.Option(metavar="X Y WIDTH HEIGHT", help="The part of the slide for an overlay, in its pixels."),
+    ] = None,
+    slide: SlideOption = None,
+) -> None:
+    """Write a result, with its corrections, for other tools."""
+    from napari_hcrf.exchange.export import export as write
+    from napari_hcrf.exchange.findings import find_results
+    from napari_hcrf.exchange.table import write_csv
+    from napari_hcrf.geometry import Box
+
+    found = find_results(results)
+    if format != "csv" and len(found) > 1:
+        raise SettingsError(f"The {format} format takes one result, not {len(found)}.")
+    box = Box.of((region[3], region[2])).shift(region[1], region[0]) if region else None
+    with _opened(slide) as opened, _progress("Exporting") as progress:
+        if len(found) > 1:
+            caveat = write_csv(found, out, progress)
+        else:
+            caveat = write(found[0], format, out, slide=opened, box=box, style=style, progress=progress)
+    typer.echo(f"Wrote {out}. {caveat}".strip())
+
+
+def import_annotation(
+    result: Annotated[Path, typer.Argument(help="A result that classify wrote.")],
+    annotation: Annotated[Path, typer.Argument(help="GeoJSON, ASAP or ImageScope XML, NDPA, SVG or a mask.")],
+    tumour: Annotated[
+        list[str] | None, typer.Option(help="A class to take as tumour; may be repeated.")
+    ] = None,
+    benign: Annotated[
+        list[str] | None, typer.Option(help="A class to take as benign; may be repeated.")
+    ] = None,
+    slide: SlideOption = None,
+) -> None:
+    """Add outlines or a mask to a result's corrections."""
+    from napari_hcrf.exchange.importing import import_annotation as take
+
+    with _opened(slide) as opened, _progress("Importing") as progress:
+        report = take(
+            result, annotation, tumour=tumour or (), benign=benign or (), slide=opened, progress=progress
+        )
+    typer.echo(report)
+
+
+def dataset(
+    results: Results,
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    mpp: Annotated[
+        float | None, typer.Option(help="The finest pixel size in µm/px; about 0.9 if not given.")
+    ] = None,
+) -> None:
+    """Write the reviewed regions of results as a training set."""
+    from napari_hcrf.exchange.dataset import write_dataset
+    from napari_hcrf.exchange.findings import find_results
+
+    with _progress("Writing fields") as progress:
+        count = write_dataset(find_results(results), out, mpp=mpp, progress=progress)
+    typer.echo(f"Wrote {count} field{'s' * (count != 1)} to {out}.")
+
+
+def _opened(path: Path | None) -> "AbstractContextManager[Slide | None]":
+    from napari_hcrf.slides.opening import open_slide
+
+    return open_slide(path) if path else nullcontext()
+
+
+@contextmanager
+def _progress(words: str) -> Iterator[Progress]:
+    with progress_bar(words) as show:
+        yield lambda share: show(share, 1)

@@ -1,0 +1,68 @@
+"""Where exports go: whole or not at all, and never over a slide or into a result."""
+
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from napari_hcrf.errors import ExchangeError, ResultError
+from napari_hcrf.files import replacing
+from napari_hcrf.store.result import SUFFIX, Result
+
+
+def refuse_inputs(out: Path, results: Iterable[Result], slide: Path | None = None) -> None:
+    """Refuse to write over or into these results, their slides, or the other slides of their stores."""
+    results = list(results)
+    inputs = [result.path for result in results] + ([slide] if slide else [])
+    if out.exists():
+        for store in {result.path.absolute().parent for result in results}:
+            for path in store.glob(f"*{SUFFIX}"):
+                with suppress(ResultError):
+                    results.append(Result(path))
+    for slide in (Path(result.record.path) for result in results if result.record.path):
+        # MIRAX keeps its pixels in a folder of the slide's name.
+        inputs += [slide, slide.with_suffix("")] if slide.suffix.lower() == ".mrxs" else [slide]
+    # Comparing files, not names, sees through links and through systems that ignore case.
+    places = [place for place in (out, *out.resolve().parents) if place.exists()]
+    for path in inputs:
+        if path.exists() and any(place.samefile(path) for place in places):
+            raise ExchangeError(
+                f"Writing {out} would change {path.name}, which is an input. Choose another name."
+            )
+
+
+@contextmanager
+def new_file(out: Path) -> Iterator[Path]:
+    with _writing(out), replacing(out) as scratch:
+        if out.is_dir():
+            raise ExchangeError(f"{out} is a folder. Give the name of a file.")
+        yield scratch
+
+
+@contextmanager
+def new_folder(out: Path, replace: bool = False) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `out` on success. `replace` lets go of what is there."""
+    out = out.resolve()
+    scratch, old = (out.parent / f".{secrets.token_hex(4)}-{out.name}" for _ in range(2))
+    with _writing(out):
+        if out.exists() and not replace and (out.is_file() or any(out.iterdir())):
+            raise ExchangeError(f"{out} already holds something else. Choose a new or empty folder.")
+        try:
+            scratch.mkdir()
+            yield scratch
+            if out.exists():
+                out.rename(old)
+            scratch.rename(out)
+            shutil.rmtree(old, ignore_errors=True)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _writing(out: Path) -> Iterator[None]:
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise ExchangeError(f"Cannot write {out}: {error.strerror or error}.") from error

@@ -1,0 +1,97 @@
+"""A batch as CSV, one row for each slide."""
+
+import csv
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from napari_hcrf.exchange.choices import Progress, check_suffix, silent
+from napari_hcrf.exchange.destination import new_file, refuse_inputs
+from napari_hcrf.exchange.findings import AnyResult, Findings
+
+COLUMNS = (
+    "image",
+    "analysis",
+    "verdict",
+    "reason",
+    "score",
+    "cpel",
+    "tumour_area_mm2",
+    "corrected_tumour_area_mm2",
+    "tissue_area_mm2",
+    "reviewed_area_mm2",
+    "pathologist_verdict",
+    "pathologist",
+    "note",
+    "caveat",
+    "mpp",
+    "model",
+    "model_hash",
+    "threshold",
+    "fingerprint",
+    "result",
+)
+
+_FROM_SUMMARY = {"verdict", "reason", "score", "cpel", "tumour_area_mm2", "tissue_area_mm2"}
+
+
+def write_csv(results: Iterable[AnyResult], out: str | os.PathLike[str], progress: Progress = silent) -> str:
+    """Write the table, and return what the user must be told when some slides were not wholly analysed."""
+    out = Path(out)
+    check_suffix("csv", out)
+    every = [Findings(result) for result in results]
+    refuse_inputs(out, [findings.result for findings in every])
+    total, doubtful = len(every), sum(bool(findings.caveat) for findings in every)
+    # Excel takes a file for UTF-8 only if it starts with a byte order mark.
+    with new_file(out) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, COLUMNS)
+        writer.writeheader()
+        while every:  # each is let go of once written, with all that it has read
+            progress(1 - len(every) / total)
+            writer.writerow({column: _cell(value) for column, value in _row(every.pop(0)).items()})
+    return (
+        f"{doubtful} of {total} slides were not wholly assessed: see the caveat column." if doubtful else ""
+    )
+
+
+def _row(findings: Findings) -> dict[str, object]:
+    """The model's columns are for whole slides: a region's verdict is never put in them."""
+    record, opinion = findings.record, findings.opinion
+    row: dict[str, object] = {
+        "image": record.name,
+        "analysis": findings.status,
+        "pathologist_verdict": opinion.verdict,
+        "pathologist": opinion.author,
+        "note": opinion.note,
+        "caveat": findings.caveat,
+        "mpp": record.spacing_um and max(record.spacing_um),
+        "fingerprint": record.fingerprint,
+        "result": str(findings.result.path),
+    }
+    if findings.run:
+        provenance = findings.run.provenance
+        row |= {
+            "model": provenance.model,
+            "model_hash": provenance.model_hash,
+            "threshold": findings.mask.threshold,
+        }
+    if findings.summary:
+        row |= findings.summary.model_dump(include=_FROM_SUMMARY)
+        row |= {"corrected_tumour_area_mm2": findings.summary.tumour_area_mm2, "reviewed_area_mm2": 0.0}
+        if (findings.is_marked(findings.bounds) or opinion.threshold) and (survey := findings.survey()):
+            row |= {
+                "corrected_tumour_area_mm2": survey.tumour_area_mm2,
+                "reviewed_area_mm2": survey.reviewed_area_mm2,
+            }
+    return row
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    # A spreadsheet would run text that starts as a formula does.
+    if isinstance(value, str) and (
+        value.lstrip().startswith(tuple("=+-@")) or value.startswith(("\t", "\r"))
+    ):
+        return f"'{value}"
+    return value
