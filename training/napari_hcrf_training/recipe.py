@@ -2,19 +2,17 @@
 
 import tomllib
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from napari_hcrf.hcrf.parameters import Share, Strict
 from napari_hcrf.models.catalogue import first_fault
 from napari_hcrf.models.description import Description
+from napari_hcrf_training.data.item import Item, Kind
 from napari_hcrf_training.errors import RecipeError
 
 RECIPES = Path(__file__).parent / "recipes"
-
-Kind = Literal["marked", "reviewed", "abnormal-field", "abnormal-slide", "normal", "other"]
-"""What is known of an image; see `Item.kind`."""
 
 
 class Augmentation(Strict):
@@ -63,6 +61,11 @@ class Schedule(Strict):
             raise ValueError("crop_px cannot exceed chip_px")
         return self
 
+    def uses(self, item: Item) -> bool:
+        return bool(self.shares.get(item.kind)) and (
+            item.kind != "other" or item.label in self.other_negatives
+        )
+
 
 class Heads(Strict):
     """How the dense layers on frozen backbones learn."""
@@ -80,6 +83,8 @@ class Recipe(Strict):
     schedules: dict[str, Schedule]
     """By the name of the scale."""
     heads: Heads = Heads()
+    attention: bool = True
+    """Whether the classifier sees attention patches twice. Off only to measure what that is worth."""
     sensitivity: Share = 0.97
     """The share of validation cancer fields that the limits aim to call abnormal."""
     min_recall: Share = 0.0
@@ -89,7 +94,14 @@ class Recipe(Strict):
     def _covers_the_scales(self) -> Self:
         if self.schedules.keys() != {scale.name for scale in self.model.scales}:
             raise ValueError("each scale needs a schedule of the same name")
+        for scale in self.model.scales:
+            if self.schedules[scale.name].crop_px % (self.model.cell_px * scale.zoom):
+                raise ValueError(f"the crop_px of {scale.name} must be a multiple of cell_px × zoom")
         return self
+
+    @property
+    def other_labels(self) -> list[str]:
+        return [label for schedule in self.schedules.values() for label in schedule.other_negatives]
 
 
 def load_recipe(name_or_file: str) -> Recipe:

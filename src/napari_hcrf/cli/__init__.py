@@ -3,15 +3,9 @@
 import typer
 
 from napari_hcrf.cli import classify, exchange
-from napari_hcrf.cli.common import run_app
+from napari_hcrf.cli.common import new_app, run_app
 
-app = typer.Typer(
-    help="Find and review gastric carcinoma in H&E slides. For research use only.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
+app = new_app("Find and review gastric carcinoma in H&E slides. For research use only.")
 app.command()(classify.classify)
 app.command()(exchange.export)
 app.command("import")(exchange.import_annotation)

@@ -16,13 +16,27 @@ ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a mod
 DeviceOption = Annotated[Device, typer.Option(help="Where the networks run.")]
 
 
-def run_app(app: typer.Typer) -> None:
+def new_app(purpose: str) -> typer.Typer:
+    """Plain help, since drawing it with rich takes longer than all the rest."""
+    return typer.Typer(
+        help=purpose,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+def run_app(app: typer.Typer, words: list[str] | None = None) -> None:
     """Run a command, and end on one sentence when the fault is one that the user can mend."""
     try:
-        app()
+        app(words)
     except HcrfError as error:
         typer.echo(str(error), err=True)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
+    except OSError as error:
+        typer.echo(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", err=True)
+        sys.exit(1)
 
 
 @contextmanager

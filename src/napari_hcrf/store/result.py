@@ -27,7 +27,10 @@ class Result:
 
     @classmethod
     def find(cls, store: Path, slide: Slide) -> "Result | None":
-        """The slide's result, if it has one. Changes nothing."""
+        """The slide's result, if it has one. `store` may be that result itself. Changes nothing."""
+        if (store / _RECORD).is_file():
+            itself = cls(store)
+            return itself if itself.record.fingerprint == slide.fingerprint else None
         found = min(store.glob(f"*-{slide.fingerprint[:20]}{SUFFIX}/{_RECORD}"), default=None)
         return cls(found.parent) if found else None
 
@@ -44,6 +47,8 @@ class Result:
 
     @classmethod
     def _create(cls, store: Path, slide: Slide) -> "Result":
+        if (store / _RECORD).is_file():
+            raise ResultError(f"{store} is the result of another slide, not a folder for results.")
         stem = re.sub(r"[^\w-]+", "_", Path(slide.name).stem)[:40]
         path = store / f"{stem}-{slide.fingerprint[:20]}{SUFFIX}"
         path.mkdir(exist_ok=True)

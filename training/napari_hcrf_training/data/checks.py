@@ -10,7 +10,7 @@ from pathlib import Path
 from napari_hcrf.errors import HcrfError
 from napari_hcrf_training.data.index import read_folder
 from napari_hcrf_training.data.item import Item, Split
-from napari_hcrf_training.data.truth import Truth
+from napari_hcrf_training.data.truth import read_mask
 from napari_hcrf_training.errors import DataError
 
 _SPLIT_CYCLE: tuple[Split, ...] = ("train", "val", "test", "train", "train")
@@ -41,6 +41,13 @@ def load_items(
     return _with_splits(items)
 
 
+def load_split(folders: Sequence[Path], split: Split, mpp: float | None = None) -> list[Item]:
+    items = [item for item in load_items(folders, mpp) if item.split == split]
+    if not items:
+        raise DataError(f"The data has no image in the {split} split.")
+    return items
+
+
 def require_both_classes(items: Sequence[Item], split: Split) -> None:
     present = {item.label for item in items if item.split == split}
     if missing := [label for label in ("abnormal", "normal") if label not in present]:
@@ -53,9 +60,11 @@ def _measured(item: Item, mpp: float | None) -> Item:
         if spacing is None:
             raise DataError(f"{item.image.name} has no pixel size. Fill in the mpp column, or give --mpp.")
         if item.mask:
-            Truth(item, slide).close()
+            read_mask(item, slide)
         area_mm2 = math.prod(slide.shape) * math.prod(spacing) / 1e6
-        return replace(item, mpp=item.mpp if slide.spacing_um else mpp, area_mm2=area_mm2)
+        return replace(
+            item, mpp=item.mpp if slide.spacing_um else mpp, area_mm2=area_mm2, coarsest_mpp=max(spacing)
+        )
 
 
 def _leaks(items: Sequence[Item]) -> list[str]:

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterator
 from pathlib import Path
 
+from napari_hcrf.exchange.outlines import OUTLINE_SUFFIXES
 from napari_hcrf.settings import MPP_RANGE
 from napari_hcrf.slides.opening import find_slides
 from napari_hcrf_training.data.item import Item, Split
@@ -25,7 +26,6 @@ _SPLITS: dict[str, Split | None] = {
 }
 _REVIEWED = {"": False, "no": False, "false": False, "0": False, "yes": True, "true": True, "1": True}
 _MASK_FOLDERS = ("mask", "label", "gt", "annotation", "svg", "outline")
-_OUTLINE_SUFFIXES = (".svg", ".geojson", ".json", ".xml", ".ndpa")
 
 
 def read_folder(folder: Path, source: str, faults: list[str]) -> list[Item]:
@@ -112,9 +112,7 @@ def _read_layout(folder: Path, source: str) -> list[Item]:
     mask_folders = [
         path for path in folders if any(word.startswith(_MASK_FOLDERS) for word in _words(path.name))
     ]
-    masks = {
-        path.stem: path for path in sorted(folder.rglob("*")) if path.suffix.lower() in _OUTLINE_SUFFIXES
-    }
+    masks = {path.stem: path for path in sorted(folder.rglob("*")) if path.suffix.lower() in OUTLINE_SUFFIXES}
     masks |= {path.stem: path for each in mask_folders for path in find_slides(each)}
     items = {}
     for each in folders:

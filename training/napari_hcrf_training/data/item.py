@@ -7,9 +7,9 @@ from typing import Literal
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf_training.recipe import Kind
 
 Split = Literal["train", "val", "test"]
+Kind = Literal["marked", "reviewed", "abnormal-field", "abnormal-slide", "normal", "other"]
 
 FIELD_LIMIT_MM2 = 2.5
 """A larger image is a slide, whose label says little about any one place."""
@@ -31,6 +31,8 @@ class Item:
     reviewed: bool = False
     """Whether what the mask leaves at 0 is known to be benign."""
     area_mm2: float = 0.0
+    coarsest_mpp: float = 0.0
+    """Measured on opening, like the area."""
 
     def open(self) -> Slide:
         return open_slide(self.image).scaled(Settings(mpp=self.mpp))

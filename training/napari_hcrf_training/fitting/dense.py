@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from napari_hcrf.files import replacing
 from napari_hcrf.models.backbones import imagenet_weights
-from napari_hcrf.models.description import Description, Scale
+from napari_hcrf.models.description import Scale
 from napari_hcrf.models.network import Network
 from napari_hcrf.models.trunk import Trunk
 from napari_hcrf_training.data.chips import Chips
@@ -21,7 +21,7 @@ from napari_hcrf_training.fitting.augment import augment
 from napari_hcrf_training.fitting.losses import loss
 from napari_hcrf_training.fitting.mining import Mined, mine
 from napari_hcrf_training.fitting.sampling import Batch, Sampler
-from napari_hcrf_training.recipe import Schedule
+from napari_hcrf_training.recipe import Recipe
 
 CHECKPOINT_SECONDS = 60.0
 
@@ -38,21 +38,10 @@ def start_from_imagenet(network: Network) -> None:
 class DenseTraining:
     """Each step's randomness comes from its number alone, so a resumed run equals an unbroken one."""
 
-    def __init__(
-        self,
-        network: Network,
-        description: Description,
-        scale: Scale,
-        schedule: Schedule,
-        chips: Chips,
-        seed: int,
-    ) -> None:
-        self.network, self.description, self.scale = (
-            network.to(memory_format=torch.channels_last),
-            description,
-            scale,
-        )
-        self.schedule, self.chips, self.seed = schedule, chips, seed
+    def __init__(self, network: Network, recipe: Recipe, scale: Scale, chips: Chips) -> None:
+        self.network = network.to(memory_format=torch.channels_last)
+        self.recipe, self.scale, self.chips = recipe, scale, chips
+        self.schedule, self.seed = recipe.schedules[scale.name], recipe.seed
         self.device = next(network.parameters()).device
         self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
         self.scaler = torch.GradScaler(
@@ -85,7 +74,7 @@ class DenseTraining:
         return self.losses
 
     def _step(self, network: torch.nn.Module, sampler: Sampler, step: int) -> float:
-        schedule, description = self.schedule, self.description
+        schedule, description = self.schedule, self.recipe.model
         random = np.random.default_rng([self.seed, step, compute.rank() + 1])
         torch.manual_seed(random.integers(2**62))
         batch = sampler.draw(max(2, schedule.batch // compute.ranks()), random)
@@ -95,7 +84,14 @@ class DenseTraining:
         shape = (schedule.crop_px // self.scale.zoom,) * 2
         logits = dict(zip(self.network.roles, self.network.on_grid(outputs, shape).split(1, 1), strict=True))
         labels = functional.interpolate(labels, shape, mode="nearest-exact")
-        value = loss(logits, labels, description.patch_px, description.cell_px, schedule.unmarked_weight)
+        value = loss(
+            logits,
+            labels,
+            description.patch_px,
+            description.cell_px,
+            schedule.unmarked_weight,
+            self.recipe.attention,
+        )
 
         progress = (step + 0.5) / schedule.steps
         rate = schedule.learning_rate * min(progress / 0.05, (1 + math.cos(math.pi * progress)) / 2)

@@ -13,7 +13,12 @@ _SMOOTHING = 0.002
 
 
 def loss(
-    logits: dict[Role, Tensor], labels: Tensor, patch_px: int, cell_px: int, unmarked_weight: float
+    logits: dict[Role, Tensor],
+    labels: Tensor,
+    patch_px: int,
+    cell_px: int,
+    unmarked_weight: float,
+    attention: bool,
 ) -> Tensor:
     """`logits` and `labels` are (batch, 1, rows, columns) on the grid."""
     tumour, unmarked = (labels == Label.TUMOUR).float(), (labels == Label.UNMARKED).float()
@@ -31,7 +36,7 @@ def loss(
         # As in the papers, a patch takes its image's label, and one that the attention covers counts twice.
         # But an unmarked patch without attention may be benign, so it counts only as far as it is suspect.
         suspicion = logits["pixel"].detach().sigmoid()
-        attended = attention_patches(suspicion > 0.5, cell_px)
+        attended = attention_patches(suspicion > 0.5, cell_px) & attention
         cell, for_cancer, for_benign = (
             functional.avg_pool2d(each, cell_px)
             for each in (logits["classifier"], tumour + unmarked * suspicion, benign)

@@ -1,0 +1,1 @@
+"""Measure a model on labelled images, through the engine that users run."""

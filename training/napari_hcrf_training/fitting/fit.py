@@ -1,0 +1,104 @@
+"""Build a model from a recipe, stage by stage. Each stage is kept on disk, so a killed run resumes."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from napari_hcrf.files import write_text
+from napari_hcrf.models.catalogue import model_folder
+from napari_hcrf.models.devices import choose_device
+from napari_hcrf.models.model import Model
+from napari_hcrf.settings import Device
+from napari_hcrf_training.card import TRAINING_FILE, write_card
+from napari_hcrf_training.data.checks import require_both_classes
+from napari_hcrf_training.data.item import Item
+from napari_hcrf_training.errors import RecipeError
+from napari_hcrf_training.fitting import compute
+from napari_hcrf_training.fitting.stages import Stages
+from napari_hcrf_training.progress import Bars, no_bars
+from napari_hcrf_training.recipe import Recipe
+
+
+def fit(
+    recipe: Recipe, items: Sequence[Item], out: Path, device: Device = "auto", bars: Bars = no_bars
+) -> None:
+    """Learn from the `train` items, choose on the `val` items, and write the model to `out`."""
+    items = [item for item in items if item.split != "test"]
+    for split in ("train", "val"):
+        require_both_classes(items, split)
+    refuse_existing(out)
+    work = out.with_name(f"{out.name}.partial")
+    with compute.joined(device) as place:
+        with compute.first_rank_first():
+            _claim(work, recipe, items)
+        torch.manual_seed(recipe.seed)
+        stages = Stages(
+            Model(recipe.model).to(place), recipe, items, work, bars if not compute.rank() else no_bars
+        )
+        stages.train_convolutions()
+        if compute.rank():
+            return
+    stages.train_patch_networks()
+    stages.weigh_potentials()
+    stages.train_classifiers()
+    stages.calibrate()
+    finish(stages, out)
+
+
+def fit_without_attention(model: str, items: Sequence[Item], out: Path, device: Device, bars: Bars) -> None:
+    """The same recipe with no attention patches. Where classifiers stand alone, only they are trained again."""
+    folder = model_folder(model)
+    try:
+        recipe = Recipe.model_validate(json.loads((folder / TRAINING_FILE).read_bytes())["recipe"])
+    except (OSError, KeyError, ValueError) as error:
+        raise RecipeError(f"{folder} does not hold the recipe that made it.") from error
+    recipe = recipe.model_copy(update={"attention": False})
+    if not all(
+        any(spec.roles == ("classifier",) for spec in scale.networks) for scale in recipe.model.scales
+    ):
+        fit(recipe, items, out, device, bars)
+        return
+    items, work = [item for item in items if item.split != "test"], out.with_name(f"{out.name}.partial")
+    _claim(work, recipe, items)
+    stages = Stages(Model.load(folder).to(choose_device(device)), recipe, items, work, bars)
+    stages.train_classifiers()
+    stages.calibrate()
+    finish(stages, out)
+
+
+def finish(stages: Stages, out: Path) -> None:
+    folder = stages.work / "model"
+    stages.model.save(folder)
+    stages.quantise(folder)
+    record = {"format_version": 1, "recipe": stages.recipe.model_dump(), "losses": stages.loss_curves()}
+    write_text(folder / TRAINING_FILE, json.dumps(record) + "\n")
+    write_card(folder, stages.model.description, stages.items)
+    if out.exists():
+        out.rmdir()
+    folder.rename(out)
+    shutil.rmtree(stages.work)
+
+
+def refuse_existing(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise RecipeError(f"{out} already exists. Give a new folder, so that no model is lost.")
+
+
+def _claim(work: Path, recipe: Recipe, items: Sequence[Item]) -> None:
+    """Checkpoints are of use only to the very same recipe and data."""
+    files = [path.stat() for item in items for path in (item.image, item.mask) if path]
+    rows = [(item.image.name, item.label, item.case, item.split, item.mpp, item.reviewed) for item in items]
+    facts = recipe.model_dump_json(), rows, [(file.st_size, file.st_mtime_ns) for file in files]
+    identity, path = hashlib.sha256(repr(facts).encode()).hexdigest(), work / "identity"
+    if work.exists() and any(work.glob("[!.]*")):
+        if not path.is_file() or path.read_text() != identity:
+            raise RecipeError(
+                f"{work} holds a run with another recipe or other data. Delete it to start again."
+            )
+    else:
+        work.mkdir(parents=True, exist_ok=True)
+        write_text(path, identity)
