@@ -63,7 +63,7 @@ class _Strip:
     """Lays out swatches and words from left to right, wrapping as text does."""
 
     def __init__(self, width: int) -> None:
-        self.em = max(width // 80, 14)
+        self.em = max(width // 100, 14)
         self.image = Image.new("RGB", (width, self.em * 20), "white")
         self._draw = ImageDraw.Draw(self.image)
         self._font = ImageFont.load_default(self.em)
@@ -87,7 +87,7 @@ class _Strip:
         self._x += width + self.em
 
     def paragraph(self, text: str) -> None:
-        for line in textwrap.wrap(text, int(1.8 * self.image.width / self.em)):
+        for line in textwrap.wrap(text, int(1.9 * self.image.width / self.em)):
             self._new_line()
             self.add(line)
 

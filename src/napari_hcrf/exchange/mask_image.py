@@ -1,5 +1,6 @@
 """A mask image as corrections: its values are classes, and it is stretched over the slide."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.choices import Progress
 from napari_hcrf.exchange.outline import Frame, UnusableError
 from napari_hcrf.exchange.picture import SOFTWARE
-from napari_hcrf.exchange.planes import uniform_value
+from napari_hcrf.exchange.planes import UNKNOWN, uniform_value
 from napari_hcrf.geometry import Box
 from napari_hcrf.store.stamps import Mark, Stamp
 
@@ -23,6 +24,7 @@ MAX_UNTILED_PIXELS = 170_000_000
 
 _WINDOW_PX = 2048
 _MOST_CLASSES = 32
+_NEARLY_WHITE = set(range(240, 256))
 _COLOUR = 1 << 40
 """Added to a packed RGB value, to tell it from any grey."""
 
@@ -37,17 +39,14 @@ class MaskImage:
                 found |= _distinct(_values(pixels))
             brightness += np.bincount(_brightness(pixels[::4, ::4]).ravel(), minlength=256)
         # Compression and smooth resizing blur a mask's edges, but leave the rest black or bright.
-        self._soft = len(found) > _MOST_CLASSES
+        self._soft = len(found) > _MOST_CLASSES or len(found & _NEARLY_WHITE) > 2
         dark, bright = brightness[:32].sum() / brightness.sum(), brightness[-32:].sum() / brightness.sum()
         if self._soft and not (dark > 0.02 and bright > 0 and dark + bright > 0.8):
-            raise ExchangeError(
-                f"{path.name} is not a mask: it has more than {_MOST_CLASSES} different values."
-            )
+            raise ExchangeError(f"{path.name} is not a mask: it has too many different values.")
         self._labels = {_label(value): value for value in ([0, 255] if self._soft else sorted(found))}
-        drawn = [value for value in self._labels.values() if value]
-        if self._predicted or (len(drawn) > 1 and max(drawn) < _COLOUR):
-            drawn = [value for value in drawn if value == 255]
-        self.is_empty = not drawn and (self._predicted or not any(found))
+        unmarked = (0, UNKNOWN) if self._predicted or 255 in found else (0,)
+        drawn = [value for value in self._labels.values() if value not in unmarked]
+        self.is_empty = not drawn
         self.defaults = {
             label: Mark.TUMOUR if drawn == [value] else Mark.NONE for label, value in self._labels.items()
         }
@@ -102,7 +101,9 @@ def _opened(path: Path) -> Iterator[tuple[Any, str]]:
                 pixels = zarr.open(page.aszarr(), mode="r") if page.is_tiled else page.asarray()
                 yield pixels, page.description
         else:
-            with Image.open(path, formats=("PNG", "JPEG", "BMP")) as image:
+            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+                image = Image.open(path, formats=("PNG", "JPEG", "BMP"))
+            with image:
                 if image.width * image.height > MAX_UNTILED_PIXELS:
                     raise UnusableError(too_large)
                 upright = ImageOps.exif_transpose(image)

@@ -20,15 +20,14 @@ KIND_COLOURS = {
     Kind.NOT_ANALYSED: palette.NOT_ANALYSED,
 }
 
-_LINE_PX = 2
 _HATCH_PX = 12
 _PIECE_PX = 1024
 _SALVAGE_PX = 128
 
 
 class Overlay:
-    def __init__(self, findings: Findings, slide: Slide, style: Style) -> None:
-        self.findings, self.slide, self.style = findings, slide, style
+    def __init__(self, findings: Findings, slide: Slide, style: Style, line_px: int = 3) -> None:
+        self.findings, self.slide, self.style, self._line_px = findings, slide, style, line_px
         self.kinds_drawn: set[Kind] = set()
         self._kinds, self._bands = kind_plane(findings), band_plane(findings)
 
@@ -58,7 +57,7 @@ class Overlay:
             for band, colour in enumerate(palette.BAND_COLOURS[: bands.max()], 1):
                 _tint(pixels, bands == band, colour, palette.OPACITY)
         # Lines need the pixels round the box, or each tile would be outlined.
-        around = box.grow(_LINE_PX).clip(self.findings.bounds.scale(1 / step))
+        around = box.grow(self._line_px).clip(self.findings.bounds.scale(1 / step))
         kinds = self._kinds.read(around, step)
         if uniform_value(kinds) != Kind.NOTHING:
             self._draw(pixels, _enlarged(kinds, zoom), box.scale(zoom), around.scale(zoom))
@@ -66,7 +65,7 @@ class Overlay:
 
     def _draw(self, pixels: np.ndarray, kinds: np.ndarray, box: Box, around: Box) -> None:
         inner = box.within(around).slices
-        edge = _edges(kinds)[inner]
+        edge = _edges(kinds, self._line_px)[inner]
         for kind, colour in KIND_COLOURS.items():
             inside = kinds[inner] == kind.value
             if not inside.any():
@@ -75,7 +74,7 @@ class Overlay:
             if kind == Kind.NOT_ANALYSED:
                 rows, columns = np.ogrid[box.slices]
                 _tint(pixels, inside, colour, 0.25)
-                _tint(pixels, inside & ((rows + columns) % _HATCH_PX < _LINE_PX), colour, 0.6)
+                _tint(pixels, inside & ((rows + columns) % _HATCH_PX < 2), colour, 0.6)
             elif kind == Kind.TUMOUR and self.style == "heat-map":
                 _tint(pixels, inside, colour, palette.OPACITY)
             _tint(pixels, inside & edge, colour, 1)
@@ -94,11 +93,11 @@ def _enlarged(values: np.ndarray, zoom: int) -> np.ndarray:
     return values.repeat(zoom, axis=0).repeat(zoom, axis=1) if zoom > 1 else values
 
 
-def _edges(kinds: np.ndarray) -> np.ndarray:
+def _edges(kinds: np.ndarray, line_px: int) -> np.ndarray:
     """Pixels within a line's width of another kind."""
     edge = np.zeros(kinds.shape, bool)
     for values, found in ((kinds, edge), (kinds.T, edge.T)):
-        for distance in range(1, _LINE_PX + 1):
+        for distance in range(1, line_px + 1):
             differs = values[distance:] != values[:-distance]
             found[distance:] |= differs
             found[:-distance] |= differs

@@ -17,7 +17,7 @@ OPACITY = 0.55
 
 ATTENTION = "#00e5ff"
 """What the model calls tumour, while nobody has reviewed it."""
-TUMOUR = "#ff9500"
+TUMOUR = "#ff3d00"
 """What a person marked as tumour."""
 BENIGN = "#0050ff"
 """What a person marked as benign."""

@@ -25,12 +25,13 @@ _REGION_SIDES_PX = 320, 640
 def write_report(findings: Findings, file: TextIO, progress: Progress) -> None:
     survey = findings.survey()
     with findings.slide() as slide:
-        overlay = Overlay(findings, slide, "outlines")
+        overlay, close_up = Overlay(findings, slide, "heat-map"), Overlay(findings, slide, "outlines", 4)
         overview = _figure(overlay, findings.bounds, _OVERVIEW_SIDES_PX, part(progress, 0.3, 0.6))
         regions = [
-            _figure(overlay, _square(box, findings), _REGION_SIDES_PX) | {"caption": caption}
+            _figure(close_up, _square(box, findings), _REGION_SIDES_PX) | {"caption": caption}
             for box, caption in _top_regions(findings, survey)[:_MOST_REGIONS]
         ]
+    overlay.kinds_drawn |= close_up.kinds_drawn
     for region in regions:
         region["place"] = [
             100 * edge / size for edge, size in zip(region["box"], findings.record.shape * 2, strict=True)
