@@ -1,11 +1,10 @@
 """The `hcrf` command. Each subcommand has a module, which imports its work only when it runs."""
 
-import typer
-
-from napari_hcrf.cli import classify, exchange
+from napari_hcrf.cli import classify, exchange, review
 from napari_hcrf.cli.common import new_app, run_app
 
 app = new_app("Find and review gastric carcinoma in H&E slides. For research use only.")
+app.command()(review.review)
 app.command()(classify.classify)
 app.command()(exchange.export)
 app.command("import")(exchange.import_annotation)

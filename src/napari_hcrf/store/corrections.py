@@ -1,127 +1,75 @@
-"""A person's changes to the attention, kept apart from every prediction.
+"""A person's changes to the attention, kept apart from every prediction, and drawn at any resolution."""
 
-They are a log of actions in SQLite. An action is one or more stamps: small rasters, each at its own
-resolution, so that a broad stroke at low zoom is as cheap as a single pixel at full zoom.
-"""
-
-import getpass
-import sqlite3
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime
-from enum import IntEnum
+import threading
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
-from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
+from napari_hcrf.store.actions import ActionLog
+from napari_hcrf.store.stamps import Mark, Stamp, Step
 
-FORMAT_VERSION = 1
+__all__ = ["Corrections", "Mark", "Stamp"]
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS actions (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, author TEXT, time TEXT, undone INTEGER DEFAULT 0);
-CREATE TABLE IF NOT EXISTS stamps (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, action INTEGER,
-    top INTEGER, left_ INTEGER, bottom INTEGER, right_ INTEGER, step INTEGER, marks BLOB);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_TILE = 512
+_CACHED_TILES = 128
 
 
-class Mark(IntEnum):
-    NONE = 0
-    """Nobody has spoken. In a stamp: leave this pixel as it is."""
-    TUMOUR = 1
-    BENIGN = 2
-    MODEL_TUMOUR = 3
-    """An imported prediction: drawn as attention, but not reviewed."""
-    REVERT = 4
-    """In a stamp only: go back to NONE."""
+class Corrections(ActionLog):
+    """Always shows the log as it now is, whoever wrote to it. Any thread may call.
 
+    A drawn tile is kept with the ids of its stamps, so one more stroke costs one more stamp.
+    """
 
-class Stamp(NamedTuple):
-    """uint8 marks whose corner is at a level-0 pixel, each covering `step` × `step` level-0 pixels."""
-
-    top: int
-    left: int
-    step: int
-    marks: np.ndarray
-
-    @property
-    def box(self) -> Box:
-        return Box.of(self.marks.shape).scale(self.step).shift(self.top, self.left)
-
-
-class Corrections:
     def __init__(self, result_path: Path) -> None:
-        self.path = result_path / "corrections.sqlite"
+        super().__init__(result_path)
+        self._lock = threading.Lock()
+        self._indexed: tuple[int, np.ndarray] = (0, np.empty((0, 5), np.int64))
+        self._tiles: LRUCache[tuple[Box, Step], tuple[list[int], np.ndarray]] = LRUCache(_CACHED_TILES)
 
-    def add(self, kind: str, stamps: Iterable[Stamp], author: str | None = None) -> None:
-        """Store one action, whole or not at all. It is on disk when this returns."""
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        with self._transaction() as database:
-            action = database.execute(
-                "INSERT INTO actions (kind, author, time) VALUES (?, ?, ?)",
-                (kind, author or getpass.getuser(), now),
-            ).lastrowid
-            database.executemany(
-                "INSERT INTO stamps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                (
-                    (action, *map(int, stamp.box), stamp.step, zlib.compress(stamp.marks.astype("u1").tobytes(), 1))
-                    for stamp in stamps
-                ),
-            )
-
-    def marks(self, box: Box, step: int = 1) -> np.ndarray:
+    def marks(self, box: Box, step: Step = 1) -> np.ndarray:
         """The marks at the centres of `box`'s pixels, on a grid whose pixels span `step` level-0 pixels."""
         marks = np.zeros(box.shape, np.uint8)
-        rows = np.arange(box.top, box.bottom) * step + step // 2
-        columns = np.arange(box.left, box.right) * step + step // 2
-        for stamp in self._stamps(box.scale(step)):
-            down = slice(*np.searchsorted(rows, (stamp.box.top, stamp.box.bottom)))
-            across = slice(*np.searchsorted(columns, (stamp.box.left, stamp.box.right)))
-            seen = stamp.marks[(rows[down] - stamp.top) // stamp.step]
-            seen = seen[:, (columns[across] - stamp.left) // stamp.step]
-            np.copyto(marks[down, across], seen, where=seen != Mark.NONE)
-        marks[marks == Mark.REVERT] = Mark.NONE
+        index = self.index()
+        if not len(_touching(index, box.scale(step))):
+            return marks
+        for tile in box.align(_TILE).tiles(_TILE):
+            if ids := _touching(index, tile.scale(step))[:, 0].tolist():
+                part = tile.clip(box)
+                marks[part.within(box).slices] = self._drawn(tile, step, ids)[part.within(tile).slices]
         return marks
 
     def boxes(self) -> list[Box]:
         """Level-0 boxes outside which nothing is marked."""
-        return [Box(*row) for row in self._select("top, left_, bottom, right_")]
+        return [Box(*row) for row in self.index()[:, 1:].tolist()]
 
-    def _stamps(self, box: Box) -> Iterator[Stamp]:
-        overlap = "AND bottom > ? AND right_ > ? AND top < ? AND left_ < ?"
-        for *edges, step, packed in self._select("top, left_, bottom, right_, step, marks", overlap, box):
-            extent = Box(*edges)
-            marks = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(-1, extent.shape[1] // step)
-            yield Stamp(extent.top, extent.left, step, marks)
+    def stamp_ids(self, boxes: list[Box]) -> list[bytes]:
+        """For each level-0 box, a value that changes whenever its marks may have, and is empty for none."""
+        index = self.index()
+        return [_touching(index, box)[:, 0].tobytes() for box in boxes]
 
-    def _select(self, columns: str, condition: str = "", values: tuple[int, ...] = ()) -> list[tuple]:
-        if not self.path.exists():
-            return []
-        query = (
-            f"SELECT {columns} FROM stamps JOIN actions ON actions.id = action "
-            f"WHERE NOT undone {condition} ORDER BY stamps.id"
-        )
-        with self._transaction() as database:
-            return database.execute(query, [int(value) for value in values]).fetchall()
+    def index(self) -> np.ndarray:
+        revision, index = self._indexed
+        while revision != (latest := self.revision()):
+            revision, index = latest, super().index()
+        self._indexed = revision, index
+        return index
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.path, timeout=30)) as database:
-                (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version > FORMAT_VERSION:
-                    raise ResultError(f"{self.path} was written by a newer napari-hcrf. Upgrade to open it.")
-                if version == 0:
-                    database.executescript(_SCHEMA)
-                with database:
-                    yield database
-        except sqlite3.Error as error:
-            raise ResultError(f"The corrections in {self.path} cannot be read or saved: {error}.") from error
+    def _drawn(self, tile: Box, step: Step, ids: list[int]) -> np.ndarray:
+        with self._lock:
+            done, marks = self._tiles.get((tile, step), ([], None))
+        if marks is None or ids[: len(done)] != done:
+            done, marks = [], np.zeros(tile.shape, np.uint8)
+        if ids != done:
+            marks = marks.copy()
+            for stamp in self.stamps(ids[len(done) :]):
+                stamp.press(marks, tile, step)
+            with self._lock:
+                self._tiles[tile, step] = ids, marks
+        return marks
+
+
+def _touching(index: np.ndarray, box: Box) -> np.ndarray:
+    _, top, left, bottom, right = index.T
+    return index[(bottom > box.top) & (right > box.left) & (top < box.bottom) & (left < box.right)]

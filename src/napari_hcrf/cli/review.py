@@ -1,0 +1,97 @@
+"""`hcrf review`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_hcrf.cli.classify import in_words
+from napari_hcrf.cli.common import DeviceOption, MagnificationOption, ModelOption, MppOption, progress_bar
+from napari_hcrf.errors import HcrfError
+from napari_hcrf.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_hcrf.slides.slide import Slide
+    from napari_hcrf.store.selection import Selection
+    from napari_hcrf.store.shelf import Shelf
+
+
+def review(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH...]", help="Slides, folders of them, or results.")
+    ] = None,
+    mpp: MppOption = None,
+    magnification: MagnificationOption = None,
+    model: ModelOption = Settings.model,
+    device: DeviceOption = Settings.device,
+) -> None:
+    """Open napari with the plugin docked. With no PATH, classify a synthetic sample.
+
+    With no display, print each verdict and write an overlay picture into the working folder.
+    """
+    from napari_hcrf.models.catalogue import model_folder
+    from napari_hcrf.store.selection import select
+
+    settings = Settings(model, mpp, magnification, device)
+    model_folder(model)
+    selection = select(paths or [], settings.store)
+    if not has_display():
+        raise typer.Exit(_without_display(selection, settings))
+    try:
+        import qtpy  # noqa: F401
+    except ImportError as error:
+        raise HcrfError(
+            'There is no Qt to open a window with. Run: pip install "napari-hcrf[all]"'
+        ) from error
+    import napari
+
+    from napari_hcrf.gui.launch import open_in_viewer
+
+    dock = open_in_viewer(selection, settings)
+    try:
+        napari.run()
+    finally:
+        dock.desk.close()
+
+
+def has_display() -> bool:
+    return sys.platform in ("win32", "darwin") or any(
+        os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY")
+    )
+
+
+def _without_display(selection: "Selection", settings: Settings) -> int:
+    from napari_hcrf.hcrf.summary import RESEARCH_USE
+    from napari_hcrf.slides.opening import open_slide
+    from napari_hcrf.slides.synthetic import sample_slide
+
+    typer.echo("There is no display, so napari cannot open.", err=True)
+    failed = False
+    paths: list[Path | None] = [*selection.slides] or [None]
+    for path in paths:
+        try:
+            with open_slide(path) if path else sample_slide() as slide:
+                _report(slide, selection.shelf, settings)
+        except HcrfError as error:
+            typer.echo(str(error), err=True)
+            failed = True
+    typer.echo(RESEARCH_USE)
+    return int(failed)
+
+
+def _report(slide: "Slide", shelf: "Shelf", settings: Settings) -> None:
+    from napari_hcrf.engine.api import classify_with
+    from napari_hcrf.exchange.export import export
+    from napari_hcrf.store.shelf import settings_for
+
+    with progress_bar(slide.name) as show:
+        settings = settings_for(shelf.find(slide), settings)
+        done = classify_with(
+            slide, settings, on_progress=lambda progress: show(progress.done, progress.total)
+        )
+    typer.echo(in_words({"image": slide.name, **done.as_dict()}))
+    overlay = Path(f"{done.path.stem}-overlay.png").absolute()
+    export(done.path, "overlay", overlay, slide=slide)
+    typer.echo(f"  Overlay: {overlay}")

@@ -1,0 +1,113 @@
+"""Teach a model from the corrections, by way of the training package's command. Nothing here touches Qt."""
+
+import json
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from datetime import datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_hcrf.errors import ModelError
+from napari_hcrf.exchange.dataset import write_dataset
+from napari_hcrf.gui.inference import start_python
+from napari_hcrf.settings import home
+from napari_hcrf.slides.slide import Slide
+from napari_hcrf.store.records import writing
+from napari_hcrf.store.result import Result
+
+TRAINING_PACKAGE = "napari_hcrf_training"
+_DATASET_SHARE = 0.1
+
+
+def can_adapt() -> bool:
+    return find_spec(TRAINING_PACKAGE) is not None
+
+
+class Adapted(NamedTuple):
+    model: str
+    report: dict[str, Any]
+    slides_left_out: int
+
+    def in_words(self) -> str:
+        lines = [f"Made the model {self.model}, and selected it. Classify again to use it."]
+        before, after = self.report["before"], self.report["after"]
+        if before["dice"] is not None and after["dice"] is not None:
+            lines.append(f"Overlap with your tumour marks (Dice): {before['dice']:.2f} → {after['dice']:.2f}")
+        shares = before["false_alarm_share"], after["false_alarm_share"]
+        if None not in shares:
+            lines.append("Your benign marks called tumour: {:.1%} → {:.1%}".format(*shares))
+        if len(lines) > 1:
+            lines.append(f"Measured on {self.report['held_aside']} field(s) held aside, before → after.")
+        else:
+            lines.append("There were too few corrections to hold some aside, so the change was not measured.")
+        if self.slides_left_out:
+            lines.append(f"{self.slides_left_out} slide(s) were left out, as their files were not found.")
+        return "\n".join(lines)
+
+
+class Adaptation:
+    """`run` blocks; `stop` may be called from another thread."""
+
+    def __init__(self, model: str, results: list[Path], slide: Slide | None) -> None:
+        self._model, self._results, self._slide = model, results, slide
+        self._process: subprocess.Popen | None = None
+        self._stopped = threading.Event()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._process is not None:
+            self._process.kill()
+
+    def run(self, on_progress: Callable[[float], object]) -> Adapted:
+        def progress(share: float) -> None:
+            if self._stopped.is_set():
+                raise CancelledError
+            on_progress(share)
+
+        results = [path for path in self._results if self._has_slide(Result(path))]
+        if not results:
+            raise ModelError(
+                "There is nothing to learn from yet. Accept, reject or paint some regions first."
+            )
+        name = f"{Path(self._model).name.partition('-adapted-')[0]}-adapted-{datetime.now():%Y%m%d-%H%M%S}"
+        models = home() / "models"
+        with writing(models):
+            models.mkdir(parents=True, exist_ok=True)
+            # Hidden and beside the models: patients' pictures stay here, and half a model is not listed.
+            with tempfile.TemporaryDirectory(prefix=".", dir=models) as folder:
+                data, out = Path(folder, "data"), Path(folder, name)
+                write_dataset(
+                    results, data, slide=self._slide, progress=lambda x: progress(x * _DATASET_SHARE)
+                )
+                report = self._train(data, out, lambda x: progress(_DATASET_SHARE + x * (1 - _DATASET_SHARE)))
+                out.rename(models / name)
+        return Adapted(name, report, len(self._results) - len(results))
+
+    def _has_slide(self, result: Result) -> bool:
+        is_open = self._slide is not None and self._slide.fingerprint == result.record.fingerprint
+        return is_open or (result.record.path is not None and Path(result.record.path).exists())
+
+    def _train(self, data: Path, out: Path, progress: Callable[[float], None]) -> dict[str, Any]:
+        options = "--model", self._model, "--data", str(data), "--out", str(out), "--json"
+        report: dict[str, Any] = {}
+        with tempfile.TemporaryFile() as errors:
+            pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": errors}
+            with start_python("-X", "utf8", "-m", TRAINING_PACKAGE, "adapt", *options, **pipes) as process:
+                self._process = process
+                try:
+                    progress(0)
+                    for report in map(json.loads, process.stdout or ()):
+                        progress(report.get("progress", 1))
+                except BaseException:
+                    process.kill()
+                    raise
+            progress(1)
+            if process.returncode or "model" not in report:
+                errors.seek(0)
+                said = errors.read().decode(errors="replace").strip().splitlines()
+                raise ModelError(said[-1] if said else "Adapting stopped unexpectedly. No model was made.")
+        return report

@@ -1,0 +1,137 @@
+"""The process that runs the networks. It never loads Qt, and a crash here cannot touch the edits.
+
+It reads pickled messages from the viewer on standard input, answers on standard output, and ends as soon
+as the viewer does. It is started as a module, as multiprocessing would first import the viewer's main script.
+"""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import IO, Any
+
+import numpy as np
+
+from napari_hcrf.errors import HcrfError
+from napari_hcrf.geometry import Box
+from napari_hcrf.settings import Settings
+from napari_hcrf.slides.slide import Slide, Source
+from napari_hcrf.store.region import Region
+
+
+class _Link:
+    """This end of the pipes."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self.orders: queue.SimpleQueue[tuple] = queue.SimpleQueue()
+        self.wanted: int | None = None
+        self.focus: Box | None = None
+        self._incoming, self._outgoing = incoming, outgoing
+        self._answers: queue.SimpleQueue[np.ndarray | Exception] = queue.SimpleQueue()
+        self._sending, self._asking = threading.Lock(), threading.Lock()
+
+    def listen(self) -> None:
+        try:
+            while True:
+                match pickle.load(self._incoming):
+                    case ("want", number):
+                        self.wanted = number
+                    case ("focus", box):
+                        self.focus = box
+                    case ("pixels", answer):
+                        self._answers.put(answer)
+                    case order:
+                        self.orders.put(order)
+        finally:
+            os._exit(0)  # Tiles appear whole or not at all, so there is nothing to finish.
+
+    def send(self, *message: object) -> None:
+        with self._sending:
+            pickle.dump(message, self._outgoing)
+            self._outgoing.flush()
+
+    def pixels(self, number: int, level: int, box: Box) -> np.ndarray:
+        with self._asking:
+            self.send("read", number, level, box)
+            answer = self._answers.get()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+class BorrowedSource(Source):
+    """Pixels that live in the viewer's process, as those of another plugin's layer do."""
+
+    read_from: Callable[[int, Box], np.ndarray]
+
+    def __init__(self, source: Source) -> None:
+        self.shapes, self.spacing_um, self.brightfield = source.shapes, source.spacing_um, source.brightfield
+
+    def read(self, level: int, box: Box) -> np.ndarray:
+        return self.read_from(level, box)
+
+    def close(self) -> None:
+        """The viewer owns the pixels."""
+
+
+def borrowed(slide: Slide) -> Callable[[], Slide]:
+    return replace(slide, source=BorrowedSource(slide.source)).reopen
+
+
+def _classify(
+    link: _Link, number: int, open_slide: Callable[[], Slide], settings: Settings, region: Region | None
+) -> None:
+    from napari_hcrf.engine.analysis import analyse
+
+    if link.wanted != number:
+        return
+    with open_slide() as slide:
+        if isinstance(slide.source, BorrowedSource):
+            slide.source.read_from = lambda level, box: link.pixels(number, level, box)
+        with closing(analyse(slide, settings, region, lambda: link.focus)) as reports:
+            for progress in reports:
+                link.send("progress", number, progress)
+                if link.wanted != number:
+                    return
+
+
+def _warm(settings: Settings) -> None:
+    import napari_hcrf.engine.analysis  # noqa: F401
+    from napari_hcrf.models.runner import runner_for
+
+    runner_for(settings)
+
+
+def _take(stream: Any, mode: str, stand_in: int) -> IO[bytes]:
+    """Keep a standard stream for ourselves, so that no library's print can garble it."""
+    private = os.fdopen(os.dup(stream.fileno()), mode)
+    os.dup2(stand_in, stream.fileno())
+    return private
+
+
+def main() -> None:
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    link = _Link(_take(sys.stdin, "rb", nowhere), _take(sys.stdout, "wb", nowhere))
+    threading.Thread(target=link.listen, daemon=True).start()
+    while True:
+        kind, *details = link.orders.get()
+        if kind == "warm":
+            with suppress(Exception):  # The run itself reports what is wrong.
+                _warm(*details)
+            continue
+        failure = ""
+        try:
+            _classify(link, *details)
+        except HcrfError as error:
+            failure = str(error)
+        except MemoryError:
+            failure = "There is too little memory to analyse this slide."
+        except Exception as error:
+            traceback.print_exc()
+            failure = f"The analysis failed: {error!r}."
+        link.send("ended", details[0], failure)

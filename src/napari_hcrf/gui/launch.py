@@ -1,0 +1,31 @@
+"""Open napari with the plugin docked."""
+
+import napari
+
+from napari_hcrf.gui.desk import desk_of
+from napari_hcrf.gui.dock import Classify
+from napari_hcrf.settings import Settings
+from napari_hcrf.slides.opening import open_slide
+from napari_hcrf.slides.synthetic import sample_slide
+from napari_hcrf.store.selection import Selection
+
+
+def open_in_viewer(selection: Selection, settings: Settings, viewer: napari.Viewer | None = None) -> Classify:
+    """Show the first slide, and list them if there are several. With none, classify the sample."""
+    first = open_slide(selection.slides[0]) if len(selection.slides) == 1 else None
+    if not selection.slides:
+        first = sample_slide()
+    viewer = viewer or napari.Viewer(title="napari-hcrf")
+    workspace = desk_of(viewer).workspace
+    workspace.settings, workspace.shelf = settings, selection.shelf
+    _, dock = viewer.window.add_plugin_dock_widget("napari-hcrf", "Classify")
+    if first is not None:
+        workspace.slides.open(first)
+    if selection.is_list and selection.slides:
+        dock.desk.worklist.show(selection.slides, settings)
+        if first is None:
+            dock.desk.worklist.open(selection.slides[0])
+        dock.tabs.setCurrentWidget(dock.slides)
+    if not selection.slides:
+        dock.classify()
+    return dock

@@ -1,0 +1,159 @@
+"""The Edit tab: napari's tools in a pathologist's words, whole areas, and the history."""
+
+from functools import partial
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QComboBox, QListWidget, QListWidgetItem, QWidget
+
+from napari_hcrf.errors import HcrfError
+from napari_hcrf.exchange import palette
+from napari_hcrf.gui.desk import Desk
+from napari_hcrf.gui.drawing import ATTENTION, CHANGES, WET_BENIGN, WET_TUMOUR
+from napari_hcrf.gui.panels.layers import LayerBox
+from napari_hcrf.gui.panels.legend import swatch
+from napari_hcrf.gui.panels.parts import button, column, keyless, row
+from napari_hcrf.store.actions import Action
+from napari_hcrf.store.region import Region
+from napari_hcrf.store.stamps import Mark
+
+IN_VIEW, DRAWN, CHOSEN = "What is in view", "Drawn shapes", "The chosen region"
+
+_TOOLS = {
+    "paint": ("Brush", "Paint (P). The [ and ] keys change the size. Hold Space to move the slide."),
+    "erase": ("Eraser", "Mark as benign (E)."),
+    "polygon": ("Polygon", "Click the corners, and double-click to close it (3)."),
+    "fill": ("Fill", "Click inside an outline or a region (F)."),
+    "pan_zoom": ("Move", "Put the tools down (Z)."),
+}
+_DONE = {
+    "paint": "Painted tumour",
+    "erase": "Marked benign",
+    "fill": "Filled",
+    "accept": "Accepted a region",
+    "reject": "Rejected a region",
+    "review": "Reviewed an area",
+    "revert": "Reverted an area",
+}
+
+
+class EditPanel(QWidget):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk, self._workspace = desk, desk.workspace
+        self.tools = {
+            mode: button(name, partial(self._take_up, mode), hint) for mode, (name, hint) in _TOOLS.items()
+        }
+        for tool in self.tools.values():
+            tool.setCheckable(True)
+            tool.setStyleSheet("QPushButton {padding: 3px 2px}")
+        self.benign = keyless(QCheckBox("Mark as benign"))
+        self.benign.clicked.connect(self._on_benign)
+        self.changes = LayerBox(self._workspace, CHANGES, "Show what I changed")
+        self.area = keyless(QComboBox())
+        self.area.addItems([IN_VIEW, DRAWN, CHOSEN])
+        self.area.textActivated.connect(self._on_area)
+        self.review = button(
+            "Mark reviewed", self._review, "All that is shown there is right: make it yours."
+        )
+        self.revert = button(
+            "Revert", self._revert, "Take away the marks there, and show the model's attention again."
+        )
+        self.undo = button("Undo", desk.undo, "Ctrl+Z. It also works after napari was closed.")
+        self.redo = button("Redo", desk.redo, "Ctrl+Shift+Z")
+        self.history = keyless(QListWidget())
+        self.history.setMinimumHeight(40)
+        self.history.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.history.itemClicked.connect(self._go_to)
+        self._actions: list[Action] = []
+        key = row(
+            swatch("Model's", palette.ATTENTION, "black"),
+            swatch("My tumour", palette.TUMOUR, "black"),
+            swatch("My benign", palette.BENIGN, "white"),
+        )
+        column(
+            self,
+            key,
+            row(*self.tools.values()),
+            row(self.benign, self.changes),
+            row(self.area, self.review, self.revert),
+            row(self.undo, self.redo),
+            self.history,
+            margin=4,
+        ).setStretchFactor(self.history, 1)
+        self._workspace.marks_changed.connect(self._on_marks)
+        self._workspace.overlays.layers_changed.connect(self._show_tool)
+        self._on_marks()
+        self._show_tool()
+
+    def _take_up(self, mode: str) -> None:
+        self._desk.use_tool(mode, WET_BENIGN if self.benign.isChecked() else WET_TUMOUR)
+        self._show_tool()
+
+    def _on_area(self, text: str) -> None:
+        if text == DRAWN:
+            self._workspace.slides.offer_shapes()
+
+    def _on_benign(self) -> None:
+        held = next((mode for mode, tool in self.tools.items() if tool.isChecked()), "paint")
+        self._take_up("paint" if held in ("pan_zoom", "erase") else held)
+
+    def _show_tool(self, _: object = None) -> None:
+        layer = self._workspace.overlays.layers.get(ATTENTION)
+        for mode, tool in self.tools.items():
+            tool.setChecked(layer is not None and layer.mode == mode)
+        if layer is not None:
+            self.benign.setChecked(layer.selected_label != WET_TUMOUR)
+            layer.events.mode.connect(self._show_tool)
+            layer.events.selected_label.connect(self._show_tool)
+
+    def _chosen_area(self) -> Region | None:
+        self._workspace.overlays.commit()
+        try:
+            if self.area.currentText() != CHOSEN:
+                return (
+                    self._workspace.view_region
+                    if self.area.currentText() == IN_VIEW
+                    else self._workspace.drawn_region
+                )()
+        except HcrfError as error:
+            self._workspace.say(str(error))
+            return None
+        spot = self._desk.reviewer.chosen
+        if spot is None:
+            self._workspace.say("Choose a region under Review first.")
+        return Region.of(spot.box) if spot else None
+
+    def _review(self) -> None:
+        if self._workspace.running:
+            self._workspace.say("Wait for the analysis to end, as the attention is still changing.")
+        elif self._workspace.case is not None and (area := self._chosen_area()) is not None:
+            self._workspace.case.mark_reviewed(area)
+            self._workspace.saving.changed.emit()
+
+    def _revert(self) -> None:
+        if self._workspace.case is not None and (area := self._chosen_area()) is not None:
+            self._workspace.case.mark_area("revert", area, Mark.REVERT)
+            self._workspace.saving.changed.emit()
+
+    def _on_marks(self) -> None:
+        case = self._workspace.case
+        self.setEnabled(case is not None)
+        try:
+            self._actions = case.editor.corrections.history() if case else []
+        except HcrfError:  # The workspace has already said so.
+            self._actions = []
+        self.history.clear()
+        for action in self._actions:
+            done = _DONE.get(action.kind, action.kind.capitalize())
+            item = QListWidgetItem(
+                f"{done} · {action.author} · {action.time.astimezone():%d %b %H:%M}", self.history
+            )
+            font = item.font()
+            font.setStrikeOut(action.undone)
+            item.setFont(font)
+        self.redo.setEnabled(any(action.undone for action in self._actions))
+        self.undo.setEnabled(self._workspace.revision > 0)
+
+    def _go_to(self, item: QListWidgetItem) -> None:
+        if self._workspace.view is not None:
+            self._workspace.view.go_to(self._actions[self.history.row(item)].box, 200)

@@ -1,0 +1,35 @@
+"""Switches for the layers that show why the model decided as it did."""
+
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
+
+from napari_hcrf.gui.drawing import CHANGES, OVERLAYS
+from napari_hcrf.gui.panels.parts import keyless, tooltip
+from napari_hcrf.gui.workspace import Workspace
+
+
+class LayerBox(QCheckBox):
+    def __init__(self, workspace: Workspace, name: str, text: str | None = None) -> None:
+        super().__init__(text or name)
+        self._overlays, self._name = workspace.overlays, name
+        keyless(self).setToolTip(tooltip(OVERLAYS[name].hint))
+        self.clicked.connect(self._on_clicked)
+        self._overlays.layers_changed.connect(self._follow)
+        self._follow()
+
+    def _on_clicked(self, checked: bool) -> None:
+        (self._overlays.add if checked else self._overlays.remove)(self._name)
+        self._follow()
+
+    def _follow(self) -> None:
+        layer = self._overlays.layers.get(self._name)
+        self.setChecked(layer is not None and layer.visible)
+
+
+class LayersPanel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        self.boxes = {name: LayerBox(workspace, name) for name in reversed(OVERLAYS) if name != CHANGES}
+        for place, box in enumerate(self.boxes.values()):
+            grid.addWidget(box, *divmod(place, 2))

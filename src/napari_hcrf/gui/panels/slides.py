@@ -1,0 +1,142 @@
+"""The Slides tab: the worklist of a folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
+
+from napari_hcrf.errors import HcrfError
+from napari_hcrf.gui.desk import Desk
+from napari_hcrf.gui.panels.opinion import OWN_WORDS
+from napari_hcrf.gui.panels.parts import button, column, keyless, label, row, tooltip
+from napari_hcrf.gui.panels.pixel_size import PixelSize
+from napari_hcrf.gui.worklist import Row
+from napari_hcrf.hcrf.summary import REASON_WORDS, VERDICT_WORDS
+from napari_hcrf.settings import Settings
+from napari_hcrf.slides.opening import find_slides
+
+SLIDE, SCORE, MODEL, REVIEWED = range(4)
+_SHORT_WORDS = OWN_WORDS | {"normal": "None found", "review": "Needs review"}
+
+
+class _Item(QTreeWidgetItem):
+    def __init__(self, path: Path) -> None:
+        super().__init__([path.name])
+        self.path, self.score = path, -1.0
+
+    def __lt__(self, other: QTreeWidgetItem) -> bool:
+        tree = self.treeWidget()
+        by = tree.sortColumn() if tree else SLIDE
+        if by == SCORE and isinstance(other, _Item):
+            return (self.score, other.path) < (other.score, self.path)
+        return self.text(by).casefold() < other.text(by).casefold()
+
+
+class SlidesPanel(QWidget):
+    def __init__(self, desk: Desk, settings: Callable[[], Settings]) -> None:
+        super().__init__()
+        self._workspace, self._worklist, self._settings = desk.workspace, desk.worklist, settings
+        self._items: dict[Path, _Item] = {}
+        self.table = keyless(QTreeWidget())
+        self.table.setHeaderLabels(["Slide", "Score", "Model", "Reviewed"])
+        self.table.setRootIsDecorated(False)
+        self.table.setUniformRowHeights(True)
+        self.table.setMinimumHeight(60)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.table.setSortingEnabled(True)
+        self.table.sortByColumn(SCORE, Qt.SortOrder.DescendingOrder)
+        header = self.table.header()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
+        self.table.itemClicked.connect(self._on_clicked)
+        self.tally = label()
+        self.asking = QWidget()
+        self.pixel_size = PixelSize()
+        column(self.asking, label("For slides that state no pixel size:"), self.pixel_size.native)
+        self.all = button(
+            "Classify all", self._classify_all, "Classify every slide with the model chosen above."
+        )
+        self.stop = button("Stop", self._worklist.stop)
+        choose = button("Open folder…", self._choose_folder, "Its slides are classified in the background.")
+        column(self, row(choose, self.all, self.stop), self.asking, self.table, self.tally, margin=4)
+        self._worklist.listed.connect(self._on_listed)
+        self._worklist.row_changed.connect(self._on_row)
+        self._workspace.case_changed.connect(self._mark_shown)
+        self._on_listed()
+
+    def open_folder(self, folder: Path) -> None:
+        try:
+            slides = find_slides(folder)
+        except HcrfError as error:
+            self._workspace.complain(str(error))
+            return
+        self._workspace.say("" if slides else f"There are no slides in {folder}.")
+        self._worklist.show(slides, self._settings())
+
+    def _choose_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "A folder of slides"):
+            self.open_folder(Path(folder))
+
+    def _classify_all(self) -> None:
+        try:
+            self._worklist.classify_all(self._settings(), self.pixel_size.applied_to(Settings()))
+        except HcrfError as error:
+            self._workspace.say(str(error))
+
+    def _on_clicked(self, item: _Item) -> None:
+        self._worklist.open(item.path)
+
+    def _on_listed(self) -> None:
+        self.table.clear()
+        self.pixel_size.offer(Settings())
+        self._items = {path: _Item(path) for path in self._worklist.rows}
+        self.table.addTopLevelItems(list(self._items.values()))
+        for slide in self._worklist.rows.values():
+            self._fill(slide)
+        self._mark_shown()
+        self._count()
+
+    def _on_row(self, slide: Row) -> None:
+        self._fill(slide)
+        self._count()
+
+    def _fill(self, slide: Row) -> None:
+        item, standing = self._items[slide.path], slide.standing
+        summary = None if slide.failure else standing.summary
+        state, hint = self._state(slide), slide.failure
+        if summary is not None:
+            state = _SHORT_WORDS[summary.verdict]
+            hint = f"{VERDICT_WORDS[summary.verdict]}. {REASON_WORDS.get(summary.reason, '')}"
+        item.score = -1.0 if summary is None or summary.score is None else summary.score
+        item.setText(SCORE, f"{item.score:.2f}" if item.score >= 0 else "")
+        item.setText(MODEL, state)
+        item.setText(REVIEWED, "✓" if standing.own_verdict else "Begun" if standing.has_marks else "")
+        own = f"Your verdict: {OWN_WORDS[standing.own_verdict].lower()}."
+        for place in range(self.table.columnCount()):
+            item.setToolTip(place, tooltip("\n".join(filter(None, (str(slide.path), hint, own)))))
+
+    def _state(self, slide: Row) -> str:
+        classifier = self._workspace.classifier
+        if slide.job is not None:
+            progress = classifier.progress if slide.job is classifier.job else None
+            return f"{progress.done / max(progress.total, 1):.0%}" if progress else "Waiting"
+        return "Failed" if slide.failure else "No pixel size" if slide.standing.needs_scale else "No verdict"
+
+    def _count(self) -> None:
+        rows = self._worklist.rows.values()
+        classified = sum(slide.standing.summary is not None for slide in rows)
+        reviewed = sum(slide.standing.own_verdict is not None for slide in rows)
+        self.tally.setText(f"{classified} of {len(rows)} classified, {reviewed} reviewed" if rows else "")
+        self.asking.setVisible(any(slide.standing.needs_scale and not slide.job for slide in rows))
+        self.all.setEnabled(bool(rows))
+        self.stop.setEnabled(any(slide.job for slide in rows))
+
+    def _mark_shown(self) -> None:
+        case = self._workspace.case
+        item = self._items.get(case.slide.path) if case and case.slide.path else None
+        if item is None:
+            self.table.clearSelection()
+        else:
+            self.table.setCurrentItem(item)

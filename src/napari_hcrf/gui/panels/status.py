@@ -1,0 +1,70 @@
+"""The progress of a run, and the dock's last lines: what was said, and whether all is saved."""
+
+import math
+
+from qtpy.QtWidgets import QLabel, QWidget
+
+from napari_hcrf.gui.panels.parts import ALARM, button, column, label, progress_bar, row
+from napari_hcrf.gui.workspace import Workspace
+
+
+def time_in_words(seconds: float) -> str:
+    return f"{math.ceil(seconds)} s" if seconds < 90 else f"{round(seconds / 60)} min"
+
+
+class RunProgress(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.bar, self.words = progress_bar(), QLabel()
+        self.cancel = button("Cancel", self._cancel, "What is finished is kept.")
+        column(self, row(self.bar, self.words, self.cancel))
+        workspace.classifier.changed.connect(self._show)
+        workspace.case_changed.connect(self._show)
+        self._show()
+
+    def _cancel(self) -> None:
+        self._workspace.classifier.stop()
+
+    def _show(self) -> None:
+        progress, left = self._workspace.classifier.progress, self._workspace.classifier.seconds_left
+        self.setVisible(self._workspace.running)
+        self.bar.setRange(0, max(progress.total, 1) if progress else 1)
+        self.bar.setValue(progress.done if progress else 0)
+        if progress is None:
+            self.words.setText("Starting…")
+        else:
+            self.words.setText(
+                f"{progress.done / max(progress.total, 1):.0%}"
+                + (f" · {time_in_words(left)} left" if left else "")
+            )
+
+
+class StatusLines(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.message, self.saved = label(), label()
+        column(self, self.message, self.saved)
+        workspace.said.connect(self._on_said)
+        workspace.saving.changed.connect(self._show_saved)
+        workspace.case_changed.connect(self._show_saved)
+        self._on_said(*workspace.message)
+        self._show_saved()
+
+    def _on_said(self, text: str, is_failure: bool) -> None:
+        self.message.setText(text)
+        self.message.setStyleSheet(ALARM if is_failure else "font-weight: bold")
+        self.message.setVisible(bool(text))
+
+    def _show_saved(self) -> None:
+        saving = self._workspace.saving
+        style = ALARM if saving.failure else ""
+        if style != self.saved.styleSheet():
+            self.saved.setStyleSheet(style)
+        if saving.failure:
+            self.saved.setText("NOT SAVED. Trying again…")
+        else:
+            self.saved.setText(
+                "Saving…" if saving.under_way else "✓ All changes saved" if self._workspace.case else ""
+            )

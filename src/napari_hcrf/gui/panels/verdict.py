@@ -1,0 +1,107 @@
+"""The model's verdict, with what it rests on and what it is for."""
+
+from typing import NamedTuple
+
+from magicgui.widgets import Container, Label
+
+from napari_hcrf.gui.desk import Desk
+from napari_hcrf.gui.panels.parts import VERDICT_COLOURS, area_in_words, as_text, tooltip
+from napari_hcrf.gui.panels.status import RunProgress
+from napari_hcrf.hcrf.summary import NOT_LOOKED_FOR, REASON_WORDS, RESEARCH_USE, VERDICT_WORDS, Summary
+from napari_hcrf.store.case import Case
+from napari_hcrf.store.run import Run
+from napari_hcrf.store.survey import Survey
+
+_NO_VERDICT = "#4a505c"
+
+
+class Words(NamedTuple):
+    headline: str
+    colour: str = _NO_VERDICT
+    reason: str = ""
+    figures: str = ""
+
+
+def describe(case: Case | None, survey: Survey | None, running: bool) -> Words:
+    if case is None:
+        return Words("No slide is open", reason="Drop a slide on the window, or open a folder under Slides.")
+    if running:
+        return Words("Classifying…", reason="There is no verdict until all of it has been analysed.")
+    run, summary = case.run, case.summary
+    if run is None or case.request is None:
+        return Words("Not classified yet")
+    if summary is None:
+        return Words(
+            "Not finished: no verdict", reason="Only part has been analysed. Classify goes on from there."
+        )
+    headline, reason = VERDICT_WORDS[summary.verdict], REASON_WORDS.get(summary.reason, summary.reason)
+    if summary.scope == "region":
+        whole = run.summary()
+        headline = f"In this region only: {headline.lower()}"
+        reason += (
+            f" Whole slide: {VERDICT_WORDS[whole.verdict].lower()}." if whole else " The rest has no verdict."
+        )
+    figures = _figures(run, summary)
+    if survey and (survey.has_marks or survey.threshold != run.layout.threshold):
+        where = " on the slide" if summary.scope == "region" else ""
+        figures.insert(-1, f"Tumour{where} with your changes {area_in_words(survey.tumour_area_mm2)}")
+    return Words(headline, VERDICT_COLOURS[summary.verdict], reason, "\n".join(figures))
+
+
+def _figures(run: Run, summary: Summary) -> list[str]:
+    lines = []
+    if summary.score is not None and summary.cpel_sums is not None:
+        normal, abnormal = summary.cpel_sums
+        lines.append(f"Score {summary.score:.2f} · CPEL call: {summary.cpel}")
+        lines.append(f"CPEL sums: normal {normal:.1f}, abnormal {abnormal:.1f}".replace("-", "−"))
+        tumour, tissue = map(area_in_words, (summary.tumour_area_mm2, summary.tissue_area_mm2))
+        lines.append(f"Tumour {tumour} of {tissue} tissue")
+    if summary.unreadable_area_mm2:
+        lines.append(f"{area_in_words(summary.unreadable_area_mm2)} could not be read")
+    if summary.scales_skipped:
+        lines.append(f"Too coarse for {' and '.join(summary.scales_skipped)}")
+    scope = "Region" if summary.scope == "region" else "Whole slide"
+    return [*lines, f"{scope} · {run.provenance.spacing_um[1]:.3g} µm/px · model {run.provenance.model}"]
+
+
+class VerdictCard(Container):
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self.headline, self.reason, self.figures = (
+            Label(name=name) for name in ("headline", "reason", "figures")
+        )
+        notice = Label(value=RESEARCH_USE, name="notice")
+        super().__init__(
+            widgets=[self.headline, self.reason, self.figures, notice], labels=False, name="verdict"
+        )
+        self.margins = 0, 0, 0, 0
+        self.native.layout().setSpacing(2)
+        for part in self:
+            as_text(part.native)
+        self.progress = RunProgress(desk.workspace)
+        self.native.layout().insertWidget(2, self.progress)
+        # Room for the usual verdict is kept, so that the tabs below do not move under the mouse.
+        self.native.layout().insertStretch(4, 1)
+        self.min_height = 10 * self.native.fontMetrics().lineSpacing()
+        notice.native.setStyleSheet("font-style: italic")
+        self.headline.native.setToolTip(tooltip(NOT_LOOKED_FOR))
+        self.figures.native.setToolTip(
+            tooltip(
+                "The score runs from 0 to 1; higher is more likely carcinoma.\nThe CPEL sums add the log "
+                "probabilities of the patches in the most suspicious field. The sum nearer to zero wins."
+            )
+        )
+
+    def refresh(self) -> None:
+        workspace = self._desk.workspace
+        words = describe(workspace.case, self._desk.reviewer.survey, workspace.running)
+        style = f"background: {words.colour}; color: white; font-size: 15px; font-weight: bold; padding: 6px"
+        if self.headline.native.styleSheet() != style:
+            self.headline.native.setStyleSheet(style)
+        for part, text in (
+            (self.headline, words.headline),
+            (self.reason, words.reason),
+            (self.figures, words.figures),
+        ):
+            part.value = text
+            part.visible = bool(text)

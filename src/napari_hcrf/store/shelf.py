@@ -1,0 +1,89 @@
+"""The results that a window works with: those in a store, and any that were opened from elsewhere."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_hcrf.errors import HcrfError, ResultError
+from napari_hcrf.hcrf.summary import Summary, Verdict
+from napari_hcrf.settings import MPP_AT_20X, Settings
+from napari_hcrf.slides.opening import open_slide
+from napari_hcrf.slides.slide import Slide
+from napari_hcrf.store.actions import ActionLog
+from napari_hcrf.store.opinion import load_opinion
+from napari_hcrf.store.result import SUFFIX, Result
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How far a slide has come."""
+
+    result: Result | None = None
+    summary: Summary | None = None
+    """Of a finished run over the whole slide."""
+    own_verdict: Verdict | None = None
+    has_marks: bool = False
+    needs_scale: bool = False
+
+
+def settings_for(result: Result | None, settings: Settings) -> Settings:
+    """Settings that classify into this result, at the pixel size last given for it unless they have one."""
+    if result is None:
+        return settings
+    settings, record = replace(settings, out=result.path), result.record
+    if settings.given_mpp is not None or record.spacing_um is None:
+        return settings
+    if record.scale_source == "magnification":
+        return replace(settings, magnification=round(MPP_AT_20X * 20 / record.spacing_um[0], 6))
+    return replace(settings, mpp=record.spacing_um[0]) if record.scale_source == "mpp" else settings
+
+
+def standing_of(result_path: Path) -> Standing:
+    result = Result(result_path)
+    run = result.current_run()
+    return Standing(
+        result,
+        run.summary() if run else None,
+        load_opinion(result.path).verdict,
+        ActionLog(result.path).revision() > 0,
+        result.record.spacing_um is None,
+    )
+
+
+class Shelf:
+    def __init__(self, store: Path) -> None:
+        self.store = store
+        self._elsewhere: dict[str, Path] = {}
+
+    def adopt(self, result: Result) -> None:
+        """Use this result for its slide from now on."""
+        self._elsewhere[result.record.fingerprint] = result.path.absolute()
+
+    def find(self, slide: Slide) -> Result | None:
+        path = self._elsewhere.get(slide.fingerprint)
+        return Result(path) if path else Result.find(self.store, slide)
+
+    def result_for(self, slide: Slide) -> Result:
+        """The slide's result, made if need be. One that cannot be written to still opens."""
+        found = self.find(slide)
+        if found is None:
+            return Result.for_slide(self.store, slide)
+        with suppress(ResultError):
+            return Result.for_slide(found.path, slide)
+        return found
+
+    def standing(self, path: Path) -> Standing:
+        """Changes nothing."""
+        with open_slide(path) as slide:
+            result = self.find(slide)
+            return standing_of(result.path) if result else Standing(needs_scale=slide.spacing_um is None)
+
+    def with_marks(self) -> list[Path]:
+        """The results that have corrections."""
+        marked = []
+        for path in dict.fromkeys([*sorted(self.store.glob(f"*{SUFFIX}")), *self._elsewhere.values()]):
+            try:
+                marked += [path] if ActionLog(path).revision() else []
+            except HcrfError:
+                marked.append(path)  # Whoever reads it will say what is wrong.
+        return marked

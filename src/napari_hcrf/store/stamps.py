@@ -1,0 +1,104 @@
+"""Marks, and the small rasters that carry them.
+
+Each stamp has its own resolution, so a broad stroke at low zoom is as cheap as a single pixel at full zoom.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_hcrf.geometry import Box, Pair
+
+PIECE = 512
+"""The longest side of a stored stamp."""
+
+Step = int | Pair
+"""A grid whose corner is the slide's, given by the level-0 pixels that one of its pixels spans."""
+
+
+class Mark(IntEnum):
+    NONE = 0
+    """Nobody has spoken. In a stamp: leave this pixel as it is."""
+    TUMOUR = 1
+    BENIGN = 2
+    MODEL_TUMOUR = 3
+    """An imported prediction: drawn as attention, but not reviewed."""
+    REVERT = 4
+    """In a stamp only: go back to NONE."""
+    CONFIRM_TUMOUR = 5
+    """In a stamp only: TUMOUR, unless a person has already marked the pixel."""
+    CONFIRM_BENIGN = 6
+    """In a stamp only: BENIGN where there is no mark. It too confirms an imported prediction as TUMOUR."""
+
+
+# What a pixel becomes. Rows are the stamp's mark, columns the pixel's mark so far.
+_AFTER = np.array(
+    [[0, 1, 2, 3], [1, 1, 1, 1], [2, 2, 2, 2], [3, 3, 3, 3], [0, 0, 0, 0], [1, 1, 2, 1], [2, 1, 2, 1]],
+    np.uint8,
+)
+
+
+def as_pair(step: Step) -> Pair:
+    return step if isinstance(step, tuple) else (step, step)
+
+
+def centres(box: Box, step: Step, grid: Pair = (1, 1)) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of `grid` that hold the centres of `box`'s pixels."""
+    down, across = as_pair(step)
+    rows = (np.arange(box.top, box.bottom) + 0.5) * down / grid[0]
+    columns = (np.arange(box.left, box.right) + 0.5) * across / grid[1]
+    return np.floor(rows).astype(int), np.floor(columns).astype(int)
+
+
+def between(positions: np.ndarray, start: int, stop: int) -> slice:
+    """The part of sorted `positions` that lies from `start` up to `stop`."""
+    return slice(*positions.searchsorted((start, stop)))
+
+
+class Stamp(NamedTuple):
+    """uint8 marks whose corner is at a level-0 pixel, each covering `step` × `step` level-0 pixels."""
+
+    top: int
+    left: int
+    step: int
+    marks: np.ndarray
+    grid: Pair = (1.0, 1.0)
+    """If given, corner and step count pixels of this grid, so that marks can match a prediction exactly."""
+
+    @classmethod
+    def over(cls, box: Box, step: Step, marks: np.ndarray) -> "Stamp":
+        """The stamp of one mark for each pixel of `box`."""
+        return cls(box.top, box.left, 1, marks, as_pair(step))
+
+    @property
+    def extent(self) -> Box:
+        """In pixels of `grid`."""
+        return Box.of(self.marks.shape).scale(self.step).shift(self.top, self.left)
+
+    @property
+    def box(self) -> Box:
+        """In level-0 pixels."""
+        return self.extent.scale(self.grid)
+
+    def pieces(self) -> Iterator["Stamp"]:
+        """The same marks in stamps of bounded size, without the empty parts."""
+        for tile in Box.of(self.marks.shape).tiles(PIECE):
+            used = Box.around(self.marks[tile.slices] != Mark.NONE).shift(tile.top, tile.left)
+            if not used.area:
+                continue
+            marks, step = self.marks[used.slices].astype(np.uint8), self.step
+            if marks.shape[0] == marks.shape[1] and marks.min() == marks.max():
+                marks, step = marks[:1, :1].copy(), step * len(marks)
+            yield Stamp(
+                self.top + used.top * self.step, self.left + used.left * self.step, step, marks, self.grid
+            )
+
+    def press(self, marks: np.ndarray, box: Box, step: Step) -> None:
+        """Apply this stamp to `marks`, which cover `box`."""
+        rows, columns = centres(box, step, self.grid)
+        top, left, bottom, right = self.extent
+        down, across = between(rows, top, bottom), between(columns, left, right)
+        seen = self.marks[(rows[down] - top) // self.step][:, (columns[across] - left) // self.step]
+        marks[down, across] = _AFTER.take(seen * np.uint8(_AFTER.shape[1]) + marks[down, across])
