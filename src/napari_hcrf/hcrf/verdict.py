@@ -38,8 +38,8 @@ def decide(found: Findings, limits: Limits) -> tuple[Verdict, str]:
         "suspicious-region": found.worst_field_score >= limits.abnormal_from
         or found.confident_area_mm2 >= limits.confident_area_mm2,
         "partly-blurred": found.blurred_share > 0,
-        "too-coarse": found.too_coarse,
         "cannot-clear": not limits.can_clear,
+        "too-coarse": found.too_coarse,
     }
     return next(
         (("review", reason) for reason, holds in doubts.items() if holds), ("normal", "nothing-found")

@@ -10,12 +10,13 @@ from napari_hcrf.slides.stain import density, has_stain_hue
 
 _SAMPLE_PX = 32
 _SAMPLE_MPP = 1.5
+_LOW_POWER_MPP = 3.68
 
 _MAX_FOREIGN_SHARE = 0.4
 _MAX_RED_TO_GREEN = 0.9  # haematoxylin alone, as under an immunostain, gives 0.93 or more
 _MAX_BLUE_TO_GREEN = 0.92
 _MAX_DENSITY = 2.8
-_MIN_STRUCTURE = 0.03  # white noise gives 0.02
+_MIN_STRUCTURE = 0.04  # white noise gives 0.025
 _MIN_SHARPNESS = 0.2
 _FOCUS_WINDOW_CELLS = 5
 _FOCUS_MIN_CELLS = 6
@@ -38,18 +39,20 @@ def measure(pixels: np.ndarray, cell_px: int, mpp: float, glass: tuple[float, ..
         levels.append(_pool(levels[-1], 2))
     levels.append(levels[-1].mean(axis=(-2, -1), keepdims=True))
     power = [np.square(level, dtype=np.float64).mean(axis=(-2, -1)) for level in levels]
-    bands = power[0] - power[1], power[2] - power[3], power[3] - power[4]
+    # Tissue is smoother from pixel to pixel at higher power, and noise is not.
+    bands = power[0] - power[1], power[2] - power[3], (power[3] - power[4]) * pool * mpp / _LOW_POWER_MPP
     return np.array([*densities.mean(axis=(-2, -1)), foreign.mean(axis=(-2, -1)), *bands], np.float32)
 
 
 def is_h_and_e(looks: np.ndarray, votes: np.ndarray) -> bool:
-    red, green, blue, foreign, finest, _, coarsest = looks[:, votes].mean(axis=1)
+    red, green, blue, foreign = looks[:4, votes].mean(axis=1)
+    finest, _, coarsest = looks[4:, votes]
     return bool(
         foreign <= _MAX_FOREIGN_SHARE
         and red <= _MAX_RED_TO_GREEN * green
         and blue <= _MAX_BLUE_TO_GREEN * green
         and green <= _MAX_DENSITY
-        and coarsest > _MIN_STRUCTURE * finest
+        and np.quantile(coarsest / (finest + 1e-12), 0.75) > _MIN_STRUCTURE
     )
 
 

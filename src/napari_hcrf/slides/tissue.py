@@ -29,7 +29,7 @@ class Survey:
     glass: tuple[float, ...]
     """RGB of the background."""
     foreign_share: float
-    """Share of the overview that is neither glass nor of H&E's colours."""
+    """Share of the overview that is neither glass nor tissue."""
 
 
 def survey(slide: Slide, mpp: float) -> Survey:
@@ -38,18 +38,21 @@ def survey(slide: Slide, mpp: float) -> Survey:
     area_mm2 = shape[0] * shape[1] * mpp**2 / 1e6
     if area_mm2 > MAX_AREA_MM2:
         raise SlideError(
-            f"{slide.name} would cover {area_mm2:,.0f} mm², and the limit is {MAX_AREA_MM2:,}. Check its pixel size."
+            f"{slide.name} would cover {area_mm2:,.0f} mm², and the limit is {MAX_AREA_MM2:,}. "
+            "Check its pixel size."
         )
     pixels, unreadable = _overview(slide, step)
     glass = _glass_colour(pixels)
-    stained, ink_like, foreign = (np.zeros(shape, bool) for _ in range(3))
+    stained, flat, dark = (np.zeros(shape, bool) for _ in range(3))
     for block in Box.of(shape).tiles(4 * _BLOCK_PX):
         around = block.grow(1).clip(Box.of(shape))
         found = _sort_pixels(density(pixels[around.slices], glass))
-        for whole, part in zip((stained, ink_like, foreign), found, strict=True):
+        for whole, part in zip((stained, flat, dark), found, strict=True):
             whole[block.slices] = part[block.within(around).slices]
+    # Ink is flat over a width that no tissue is. Its edges are not flat, so they are taken with it.
+    ink_like = ndimage.maximum_filter(ndimage.minimum_filter(flat, 3), 9)
     tissue = _tidy(stained, ink_like, mpp) & ~unreadable
-    return Survey(tissue, unreadable, glass, float(foreign.mean()))
+    return Survey(tissue, unreadable, glass, float((dark & ~tissue).mean()))
 
 
 def _overview(slide: Slide, step: Pair) -> tuple[np.ndarray, np.ndarray]:
@@ -75,9 +78,10 @@ def _glass_colour(pixels: np.ndarray) -> tuple[float, ...]:
 
 
 def _sort_pixels(densities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    green, hue = densities[1], has_stain_hue(densities)
-    ink_like = (green > 0.4) & (_local_range(green, 3) < 0.04 * green)
-    return hue & (green > _FAINTEST), ink_like, ~hue & (densities.max(axis=0) > 0.15)
+    """Which are stained, which are dense and flat, and which are plainly not glass."""
+    green = densities[1]
+    flat = (green > 0.3) & (_local_range(green, 3) < 0.06 * green)
+    return has_stain_hue(densities) & (green > _FAINTEST), flat, densities.max(axis=0) > 0.15
 
 
 def _local_range(values: np.ndarray, size: int) -> np.ndarray:
@@ -90,8 +94,8 @@ def _tidy(stained: np.ndarray, ink_like: np.ndarray, mpp: float) -> np.ndarray:
     gap = round(_GAP_UM / mpp) // 2 * 2 + 1
     pieces, count = ndimage.label(ndimage.minimum_filter(ndimage.maximum_filter(stained, gap), gap))
     sizes = np.bincount(pieces[stained], minlength=count + 1)
-    flat = np.bincount(pieces[stained & ink_like], minlength=count + 1)
-    tissue = ((sizes * pixel_mm2 >= _SPECK_MM2) & (flat < 0.4 * sizes))[pieces]
+    inked = np.bincount(pieces[stained & ink_like], minlength=count + 1)
+    tissue = ((sizes * pixel_mm2 >= _SPECK_MM2) & (inked < 0.6 * sizes))[pieces]
     if not tissue.any():
         return tissue
     spaces, _ = ndimage.label(~tissue)

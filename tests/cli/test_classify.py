@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+import napari_hcrf
+from napari_hcrf.geometry import Box
+from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
+
+SHAPE = (900, 1200)
+
+
+def hcrf(*words, cwd=None):
+    command = [sys.executable, "-c", "from napari_hcrf.cli import main; main()", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd, check=False)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+@pytest.fixture
+def folder(tmp_path):
+    slides = tmp_path / "slides"
+    slides.mkdir()
+    write_synthetic(slides / "a.tif", SHAPE, 1.5)
+    Image.fromarray(synthetic_slide((300, 300)).read(Box(0, 0, 300, 300))).save(slides / "b.png")
+    (slides / "c.svs").write_bytes(b"not a slide")
+    write_synthetic(slides / "d.tif", SHAPE, 1.5, cancer=False)
+    (slides / "notes.txt").write_text("not an image")
+    return slides
+
+
+def test_a_folder_gives_a_line_for_each_image_and_bad_files_stop_nothing(folder, tiny_model, hcrf_home):
+    done = hcrf("classify", "slides", "--json", "--model", tiny_model, "--out", "out", cwd=folder.parent)
+    a, b, c, d = map(json.loads, done.stdout.splitlines())
+    assert done.returncode == 1
+    assert (a["verdict"], a["mpp"], a["model"], d["verdict"]) == ("abnormal", 1.5, "tiny", "normal")
+    assert b["error"] == "b.png has no pixel size. Give --mpp or --magnification."
+    assert c.keys() == {"image", "error"}
+    assert (folder.parent / a["result"]).is_dir()
+    assert not hcrf_home.exists()
+
+    in_python = napari_hcrf.classify(folder.parent / a["image"], model=tiny_model).as_dict()
+    assert all(in_python[name] == a[name] for name in in_python.keys() - {"result", "seconds"})
+
+
+def test_words_for_people(folder, tiny_model):
+    done = hcrf("classify", folder / "d.tif", "--model", tiny_model)
+    assert done.returncode == 0
+    assert "No carcinoma detected" in done.stdout
+    assert "Research use only" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("--mpp", "0"),
+        ("--mpp", "nan"),
+        ("--mpp", "1", "--magnification", "20"),
+        ("--magnification", "-4"),
+        ("--model", "nowhere"),
+        ("--device", "abacus"),
+        ("--workers", "0"),
+        ("--workers", "2", "--scheduler", "tcp://127.0.0.1:1"),
+    ],
+)
+def test_a_wrong_call_exits_with_2(words):
+    done = hcrf("classify", "a.tif", "--json", *words)
+    assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_help_loads_nothing_heavy():
+    heavy = "{'torch', 'numpy', 'napari', 'zarr'}"
+    check = f"import sys, napari_hcrf.cli; sys.exit(bool({heavy} & sys.modules.keys()))"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
