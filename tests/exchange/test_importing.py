@@ -7,9 +7,9 @@ import tifffile
 from PIL import Image
 
 from napari_hcrf.errors import ExchangeError, SettingsError
-from napari_hcrf.exchange import mask_image
+from napari_hcrf.exchange import mask_file
 from napari_hcrf.exchange.export import export
-from napari_hcrf.exchange.importing import import_annotation
+from napari_hcrf.exchange.importing import Import, import_annotation
 from napari_hcrf.store.corrections import Corrections, Mark
 
 
@@ -145,7 +145,27 @@ def test_pictures_that_are_no_mask_of_this_slide(make_result, marks_of, tmp_path
     for name, words in cases.items():
         with pytest.raises(ExchangeError, match=words):
             import_annotation(result, tmp_path / name)
-    monkeypatch.setattr(mask_image, "MAX_UNTILED_PIXELS", 100)
+    monkeypatch.setattr(mask_file, "MAX_UNTILED_PIXELS", 100)
     with pytest.raises(ExchangeError, match="tiled TIFF"):
         import_annotation(result, tmp_path / "photo.png")
     assert not marks_of(result).any()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["a.png", "tiled.tif", "strips.tif"])
+def test_a_damaged_mask_imports_or_gets_a_sentence(make_result, tmp_path, name):
+    result, path, random = make_result(), tmp_path / name, np.random.default_rng(0)
+    if name.endswith("png"):
+        Image.fromarray(square(30)).save(path)
+    else:
+        tifffile.imwrite(path, square(30), compression="zlib", tile=(16, 16) if "tiled" in name else None)
+    whole, refused = np.fromfile(path, np.uint8), 0
+    for _ in range(150):
+        damaged = whole.copy()
+        damaged[random.integers(0, len(whole), 2)] = random.integers(0, 256, 2)
+        damaged.tofile(path)
+        try:
+            Import(result, path)
+        except ExchangeError as error:
+            refused += name in str(error)
+    assert refused > 30

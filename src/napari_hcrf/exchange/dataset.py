@@ -47,7 +47,7 @@ def write_dataset(
     refuse_inputs(out, [findings.result for findings in every])
     # Results of one slide in two stores are one case, and each keeps its own marks.
     marked = {item.result.path.resolve(): item for item in every if item.is_marked(item.bounds)}
-    rows = []
+    rows: list[tuple[str, ...]] = []
     with new_folder(out) as scratch:
         for name in ("images", "masks"):
             (scratch / name).mkdir()

@@ -79,7 +79,9 @@ class Findings:
 
     def survey(self) -> Survey | None:
         """The attention's regions and the corrected areas, as the viewer lists them."""
-        return self.run and Surveyor(Predictions(self.run), self.mask.corrections).survey(self.mask.threshold)
+        if self.run is None:
+            return None
+        return Surveyor(Predictions(self.run), self.mask.corrections).survey(self.mask.threshold)
 
     def is_marked(self, box: Box) -> bool:
         """Whether a correction may touch this level-0 box."""

@@ -56,10 +56,11 @@ class Import:
         frame = _frame(self._findings, hamamatsu=suffix == ".ndpa")
         self._source = (MaskImage if suffix in MASK_SUFFIXES else OutlineFile)(self.path, frame, progress)
         self.defaults: dict[str, Mark] = self._source.defaults
+        self.is_empty = self._source.is_empty
 
     def apply(self, marks: Mapping[str, Mark], progress: Progress = silent) -> str:
         if not any(marks.values()):
-            if self._source.is_empty:
+            if self.is_empty:
                 return (
                     f"{self.path.name} marks no area, so nothing was imported. {self._source.remark}".strip()
                 )
@@ -77,9 +78,8 @@ class Import:
         for stamp in stamps:
             if (predicted := stamp.marks == Mark.MODEL_TUMOUR.value).any():
                 present = kinds.read(stamp.extent, stamp.grid)
-                stamp.marks[
-                    predicted & (present != Kind.NOTHING.value) & (present != Kind.NOT_ANALYSED.value)
-                ] = 0
+                known = (present != Kind.NOTHING.value) & (present != Kind.NOT_ANALYSED.value)
+                stamp = stamp._replace(marks=stamp.marks * ~(predicted & known))
             yield stamp
 
     def _account(self, marks: Mapping[str, Mark]) -> str:

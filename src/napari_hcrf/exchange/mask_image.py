@@ -1,18 +1,13 @@
 """A mask image as corrections: its values are classes, and it is stretched over the slide."""
 
-import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import tifffile
-import zarr
-from PIL import Image, ImageOps
 
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.choices import Progress
+from napari_hcrf.exchange.mask_file import open_mask
 from napari_hcrf.exchange.outline import Frame, UnusableError
 from napari_hcrf.exchange.picture import SOFTWARE
 from napari_hcrf.exchange.planes import UNKNOWN, uniform_value
@@ -20,9 +15,7 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.store.stamps import Mark, Stamp
 
 MASK_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp")
-MAX_UNTILED_PIXELS = 170_000_000
 
-_WINDOW_PX = 2048
 _MOST_CLASSES = 32
 _NEARLY_WHITE = set(range(240, 256))
 _COLOUR = 1 << 40
@@ -33,20 +26,20 @@ class MaskImage:
     def __init__(self, path: Path, frame: Frame, progress: Progress) -> None:
         self._path, self._frame = path, frame
         found: set[int] = set()
-        brightness = np.zeros(256, np.int64)
-        for _, pixels in self._windows(progress):
+        brightness = np.zeros(256)
+        for box, pixels in self._windows(progress):
             if len(found) <= _MOST_CLASSES:
                 found |= _distinct(_values(pixels))
-            brightness += np.bincount(_brightness(pixels[::4, ::4]).ravel(), minlength=256)
+            sampled = _brightness(pixels[::4, ::4]).ravel()
+            brightness += np.bincount(sampled, minlength=256) * (box.area / sampled.size)
         # Compression and smooth resizing blur a mask's edges, but leave the rest black or bright.
-        self._soft = len(found) > _MOST_CLASSES or len(found & _NEARLY_WHITE) > 2
+        self._soft = len(found) > _MOST_CLASSES or len(found & _NEARLY_WHITE) > 1
         dark, bright = brightness[:32].sum() / brightness.sum(), brightness[-32:].sum() / brightness.sum()
         if self._soft and not (dark > 0.02 and bright > 0 and dark + bright > 0.8):
             raise ExchangeError(f"{path.name} is not a mask: it has too many different values.")
         self._labels = {_label(value): value for value in ([0, 255] if self._soft else sorted(found))}
-        unmarked = (0, UNKNOWN) if self._predicted or 255 in found else (0,)
-        drawn = [value for value in self._labels.values() if value not in unmarked]
-        self.is_empty = not drawn
+        drawn = [value for value in self._labels.values() if value not in (0, UNKNOWN)]
+        self.is_empty = not drawn and (self._predicted or UNKNOWN not in found)
         self.defaults = {
             label: Mark.TUMOUR if drawn == [value] else Mark.NONE for label, value in self._labels.items()
         }
@@ -62,12 +55,11 @@ class MaskImage:
             if (only := uniform_value(values)) is None or only in chosen:
                 stamp = np.zeros(box.shape, np.uint8)
                 for value, mark in chosen.items():
-                    stamp[values == value] = mark
+                    stamp += (values == value) * np.uint8(mark)
                 yield Stamp.over(box, self._step, stamp)
 
     def _windows(self, progress: Progress) -> Iterator[tuple[Box, np.ndarray]]:
-        with _opened(self._path) as (array, description):
-            rows, columns = array.shape[:2]
+        with open_mask(self._path) as ((rows, columns), description, windows):
             slide_rows, slide_columns = self._frame.shape
             if rows > slide_rows or columns > slide_columns or not self._frame.fits((rows, columns)):
                 raise UnusableError(
@@ -78,44 +70,9 @@ class MaskImage:
             self._predicted = SOFTWARE in description
             if self._predicted and " mask. " not in description:
                 raise UnusableError("is an exported picture, but not a mask")
-            for box in Box(0, 0, rows, columns).tiles(_WINDOW_PX):
+            for box, pixels in windows:
                 progress(box.top / rows)
-                yield box, np.asarray(array[box.slices])
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, str]]:
-    """An array of (rows, columns) or (rows, columns, samples) to be read in windows, and its description."""
-    too_large = f"has more than {MAX_UNTILED_PIXELS:,} pixels in one piece. Save it as a tiled TIFF"
-    try:
-        if path.suffix.lower() in (".tif", ".tiff"):
-            with tifffile.TiffFile(path) as tiff:
-                # The first page alone: an OME description could lead to other files.
-                page = tiff.pages.first
-                if page.axes not in ("YX", "YXS") or page.samplesperpixel > 4:
-                    raise UnusableError("is not one grey or RGB picture")
-                if (
-                    page.size if not page.is_tiled else np.prod(page.chunks, dtype=float)
-                ) > MAX_UNTILED_PIXELS:
-                    raise UnusableError(too_large)
-                pixels = zarr.open(page.aszarr(), mode="r") if page.is_tiled else page.asarray()
-                yield pixels, page.description
-        else:
-            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-                image = Image.open(path, formats=("PNG", "JPEG", "BMP"))
-            with image:
-                if image.width * image.height > MAX_UNTILED_PIXELS:
-                    raise UnusableError(too_large)
-                upright = ImageOps.exif_transpose(image)
-                plain = upright.convert("RGBA") if image.mode in ("P", "PA", "CMYK") else upright
-                yield np.asarray(plain), str(image.info.get("Description", ""))
-    except Image.DecompressionBombError as error:
-        raise ExchangeError(f"{path.name} {too_large}.") from error
-    except UnusableError as error:
-        raise ExchangeError(f"{path.name} {error}.") from error
-    except (ArithmeticError, LookupError, OSError, RuntimeError, SyntaxError, TypeError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or "it is damaged, or is not the image that its name says"
-        raise ExchangeError(f"{path} cannot be read: {reason}.") from error
+                yield box, pixels
 
 
 def _values(pixels: np.ndarray) -> np.ndarray:

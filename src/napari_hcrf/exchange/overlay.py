@@ -65,7 +65,7 @@ class Overlay:
 
     def _draw(self, pixels: np.ndarray, kinds: np.ndarray, box: Box, around: Box) -> None:
         inner = box.within(around).slices
-        edge = _edges(kinds, self._line_px)[inner]
+        edge = palette.near_edges(kinds, self._line_px)[inner]
         for kind, colour in KIND_COLOURS.items():
             inside = kinds[inner] == kind.value
             if not inside.any():
@@ -82,7 +82,7 @@ class Overlay:
     def _tissue(self, box: Box, step: int) -> np.ndarray:
         """Damaged parts of the slide are dark, so that they cannot pass as glass."""
         pixels, unreadable = read_what_remains(self.slide, box, (step, step), _SALVAGE_PX)
-        pixels = np.require(pixels, requirements="WO")
+        pixels = np.require(pixels, requirements=["W", "O"])
         if unreadable.any():
             self.kinds_drawn.add(Kind.NOT_ANALYSED)
             _tint(pixels, unreadable, palette.NOT_ANALYSED, 1)
@@ -93,16 +93,7 @@ def _enlarged(values: np.ndarray, zoom: int) -> np.ndarray:
     return values.repeat(zoom, axis=0).repeat(zoom, axis=1) if zoom > 1 else values
 
 
-def _edges(kinds: np.ndarray, line_px: int) -> np.ndarray:
-    """Pixels within a line's width of another kind."""
-    edge = np.zeros(kinds.shape, bool)
-    for values, found in ((kinds, edge), (kinds.T, edge.T)):
-        for distance in range(1, line_px + 1):
-            differs = values[distance:] != values[:-distance]
-            found[distance:] |= differs
-            found[:-distance] |= differs
-    return edge
-
-
 def _tint(pixels: np.ndarray, where: np.ndarray, colour: str, opacity: float) -> None:
-    pixels[where] = pixels[where] * np.float32(1 - opacity) + np.float32(ImageColor.getrgb(colour)) * opacity
+    pixels[where] = (
+        pixels[where] * np.float32(1 - opacity) + np.array(ImageColor.getrgb(colour), np.float32) * opacity
+    )

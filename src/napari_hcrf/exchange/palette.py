@@ -30,3 +30,14 @@ def bands(probability: np.ndarray) -> np.ndarray:
     """uint8 band of each stored probability: 0 is clear, and 1 to 5 index BAND_COLOURS from 1."""
     edges = [round(edge * CERTAIN) for edge in BAND_EDGES]
     return np.digitize(np.arange(CERTAIN + 1), edges).astype(np.uint8)[probability]
+
+
+def near_edges(labels: np.ndarray, width: int) -> np.ndarray:
+    """Pixels within `width` of another value, which is where outlines are drawn."""
+    edge = np.zeros(labels.shape, bool)
+    for values, found in ((labels, edge), (labels.T, edge.T)):
+        for distance in range(1, width + 1):
+            differs = values[distance:] != values[:-distance]
+            found[distance:] |= differs
+            found[:-distance] |= differs
+    return edge

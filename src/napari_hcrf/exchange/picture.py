@@ -14,6 +14,8 @@ SOFTWARE = "napari-hcrf"
 
 _LEVEL_FACTOR = 4
 _SMALLEST_LEVEL_PX = 512
+_STRIP_PX = 4096
+"""Tiles are read several at a time, as each read has a fixed cost. A multiple of every tile's side."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Picture:
     def tiles(self, step: int, side: int, progress: Progress) -> Iterator[tuple[Box, np.ndarray]]:
         """One level's tiles, row by row, with the progress of the whole pyramid."""
         level, number = self.level(step), self.steps.index(step)
-        for box in level.tiles(side):
-            progress(1 - (1 - box.top / level.bottom * 3 / 4) / _LEVEL_FACTOR**number)
-            yield box, self.read(box, step)
+        for top in range(0, level.bottom, side):
+            progress(1 - (1 - top / level.bottom * 3 / 4) / _LEVEL_FACTOR**number)
+            for strip in Box(top, 0, top + side, level.right).clip(level).tiles(_STRIP_PX):
+                pixels = self.read(strip, step)
+                yield from ((box, pixels[box.within(strip).slices]) for box in strip.tiles(side))

@@ -62,7 +62,7 @@ def _deflated(pixels: np.ndarray) -> bytes:
         return _deflated_uniform(value)
     tile = np.zeros((_TIFF_TILE_PX, _TIFF_TILE_PX), np.uint8)
     tile[: pixels.shape[0], : pixels.shape[1]] = pixels
-    return bytes(imagecodecs.deflate_encode(tile, level=1))
+    return bytes(imagecodecs.deflate_encode(tile.tobytes(), level=1))
 
 
 @cache

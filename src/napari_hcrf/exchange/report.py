@@ -32,10 +32,6 @@ def write_report(findings: Findings, file: TextIO, progress: Progress) -> None:
             for box, caption in _top_regions(findings, survey)[:_MOST_REGIONS]
         ]
     overlay.kinds_drawn |= close_up.kinds_drawn
-    for region in regions:
-        region["place"] = [
-            100 * edge / size for edge, size in zip(region["box"], findings.record.shape * 2, strict=True)
-        ]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("napari_hcrf.exchange", "."),
         autoescape=True,
@@ -87,7 +83,9 @@ def _figure(
     picture.save(encoded, "JPEG", quality=88, subsampling=0)
     spacing_um = overlay.findings.record.spacing_um
     return {
-        "box": box,
+        "place": [
+            100 * edge / size for edge, size in zip(box, overlay.findings.record.shape * 2, strict=True)
+        ],
         "jpeg": base64.b64encode(encoded.getvalue()).decode(),
         "aspect": picture.width / picture.height,
         "bar": scale_bar(picture.width * step * spacing_um[1]) if spacing_um else None,
