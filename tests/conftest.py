@@ -48,12 +48,13 @@ def tiny_model(tmp_path_factory):
                 if isinstance(layer, torch.nn.Conv2d):
                     layer.weight.zero_()
             # The stem and the block average the red, which haematoxylin absorbs; the heads threshold that.
-            trunk.conv1.weight[0, 0] = 1 / 49
-            trunk.bn1.bias[0] = 3
-            trunk.stages[0][0].conv1.weight[0, 0] = trunk.stages[0][0].conv2.weight[1, 0] = 1 / 9
-            trunk.laterals[0][0].weight[0, 1] = trunk.heads[0].weight[0, 0] = 1
-            trunk.heads[-1].weight[:, 0] = -15
-            trunk.heads[-1].bias[:] = 15 * (3 + (TINY_MODEL_RED - 118) / 58)
+            trunk.stem.conv.weight[0, 0] = 1 / 49
+            trunk.stem.norm.bias[0] = 3
+            block = trunk.stages[0][0]
+            block.first.conv.weight[0, 0] = block.second.conv.weight[1, 0] = 1 / 9
+            trunk.laterals[0].conv.weight[0, 1] = trunk.neck.conv.weight[0, 0] = 1
+            trunk.heads.weight[:, 0] = -15
+            trunk.heads.bias[:] = 15 * (3 + (TINY_MODEL_RED - 118) / 58)
     folder = tmp_path_factory.mktemp("models") / "tiny"
     model.save(folder)
     return str(folder)

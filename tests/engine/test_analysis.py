@@ -40,7 +40,7 @@ def random_model(tmp_path_factory):
         Description(name="random", mpp=3.68, patch_px=8, cell_px=32, scales=scales, smoothing=smoothing)
     )
     for scale in scales:
-        model.networks(scale.name)[0].heads[-1].weight.data *= 100
+        model.networks(scale.name)[0].heads.weight.data *= 100
     folder = tmp_path_factory.mktemp("random")
     model.save(folder)
     return str(folder)

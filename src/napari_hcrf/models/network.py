@@ -32,15 +32,6 @@ class Network(nn.Module):
         )
 
 
-def standardise(pixels: Tensor) -> Tensor:
-    """About the mean and spread of ImageNet, which the first layers start from."""
-    return (pixels - 118) * (1 / 58)
-
-
-def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
-
-
 def fold_batch_norm(module: nn.Module) -> None:
     """Merge each batch norm into the convolution that is declared just before it. For inference only."""
     children = list(module.named_children())

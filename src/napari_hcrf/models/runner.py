@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from napari_hcrf.errors import DeviceError, ModelError
-from napari_hcrf.models import devices
+from napari_hcrf.models import devices, int8
 from napari_hcrf.models.catalogue import model_folder, model_hash
 from napari_hcrf.models.model import Model
 from napari_hcrf.models.network import Network, fold_batch_norm
@@ -23,12 +23,16 @@ class Runner:
     def __init__(self, model: Model, digest: str, device: torch.device, dtype: torch.dtype) -> None:
         """Takes `model` over, and changes it."""
         fold_batch_norm(model.eval())
+        self.quantised = set()
+        if dtype == torch.int8:
+            self.quantised = {network for network in model.modules() if int8.convert(network)}
+            dtype = torch.float32
         self.model = model.to(device, dtype, memory_format=torch.channels_last).requires_grad_(False)
         self.description, self.hash, self.device, self.dtype = model.description, digest, device, dtype
 
     @property
     def precision(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
+        return "int8" if self.quantised else str(self.dtype).removeprefix("torch.")
 
     def upload(self, pixels: np.ndarray) -> Tensor:
         """uint8 (1, 3, rows, columns) on the device, channels last."""
@@ -39,7 +43,8 @@ class Runner:
 
     def infer(self, network: Network, pixels: Tensor, zoom: int) -> Tensor:
         """float32 log odds of (roles, rows, columns) on the grid."""
-        logits = network(pixels.to(self.dtype, memory_format=torch.channels_last))
+        dtype = torch.uint8 if network in self.quantised else self.dtype
+        logits = network(pixels.to(dtype).contiguous(memory_format=torch.channels_last))
         if not logits.isfinite().all():
             raise ModelError(f"The model {self.description.name} gave no number on this image.")
         return network.on_grid(logits, tuple(size // zoom for size in pixels.shape[-2:]))[0]
@@ -67,17 +72,19 @@ def runner_for(settings: Settings) -> Runner:
 @lru_cache(maxsize=2)
 def _load(folder: Path, digest: str, asked: Device, precision: Precision) -> Runner:
     model, device = Model.load(folder), devices.choose_device(asked)
-    dtype = devices.fast_dtype(device) if precision == "auto" else torch.float32
+    dtypes = [devices.fast_dtype(device), torch.float32] if precision == "auto" else [torch.float32]
     if device.type == "cpu":
-        return Runner(model, digest, device, dtype)
+        if precision == "float32" or not int8.is_prepared(model):
+            return Runner(model, digest, device, dtypes[0])
+        dtypes.insert(0, torch.int8)
     expected = Runner(copy.deepcopy(model), digest, torch.device("cpu"), torch.float32).probe()
-    for attempt in dict.fromkeys((dtype, torch.float32)):
+    for attempt in dict.fromkeys(dtypes):
         try:
             runner = Runner(copy.deepcopy(model), digest, device, attempt)
             if (runner.probe() - expected).abs().max() <= _AGREEMENT:
                 return runner
             fault = "its results differ from the CPU's"
-        except (RuntimeError, ModelError) as error:
+        except (AttributeError, RuntimeError, ModelError) as error:
             fault = str(error).partition("\n")[0]
     if asked != "auto":
         raise DeviceError(f"The {asked} device cannot be trusted: {fault}. Give --device cpu.")

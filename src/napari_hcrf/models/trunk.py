@@ -1,14 +1,14 @@
 """The network of `gastric`: the first stages of a ResNet, a light decoder, and a head for each role.
 
-It is written out here, with the usual names for its weights, since importing a model zoo takes longer than
-classifying a biopsy.
+It is written out here since importing a model zoo takes longer than classifying a biopsy.
 """
 
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hcrf.models.description import TrunkSpec
-from napari_hcrf.models.network import Network, conv_norm, standardise
+from napari_hcrf.models.layers import Conv
+from napari_hcrf.models.network import Network
 
 _DECODER_WIDTH = 64
 
@@ -17,33 +17,29 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = 1 if inputs == outputs else 2
-        self.conv1, self.bn1 = conv_norm(inputs, outputs, 3, stride)
-        self.conv2, self.bn2 = conv_norm(outputs, outputs, 3)
-        self.downsample = nn.Sequential(*conv_norm(inputs, outputs, 1, 2)) if stride == 2 else nn.Identity()
+        self.first = Conv(inputs, outputs, 3, stride)
+        self.second = Conv(outputs, outputs, 3)
+        self.shortcut = Conv(inputs, outputs, 1, 2, relu=False) if stride == 2 else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
-        change = self.bn2(self.conv2(self.bn1(self.conv1(features)).relu_()))
-        return change.add_(self.downsample(features)).relu_()
+        return self.second(self.first(features), self.shortcut(features))
 
 
 class Trunk(Network):
     def __init__(self, spec: TrunkSpec) -> None:
         super().__init__()
         self.roles, self.enlarge = spec.roles, spec.enlarge
-        self.conv1, self.bn1 = conv_norm(3, 64, 7, 2)
+        self.stem = Conv(3, 64, 7, 2, stem=True)
         widths = [64 << stage for stage in range(len(spec.blocks))]
         self.stages = nn.ModuleList(
             nn.Sequential(Block(max(width // 2, 64), width), *(Block(width, width) for _ in range(count - 1)))
             for width, count in zip(widths, spec.blocks, strict=True)
         )
         merged = widths[::-1][: spec.decoder_stages]
-        self.laterals = nn.ModuleList(nn.Sequential(*conv_norm(width, _DECODER_WIDTH, 1)) for width in merged)
+        self.laterals = nn.ModuleList(Conv(width, _DECODER_WIDTH, 1, relu=False) for width in merged)
         head_size = 3 if len(merged) > 1 else 1
-        self.heads = nn.Sequential(
-            *conv_norm(_DECODER_WIDTH, _DECODER_WIDTH, head_size),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(_DECODER_WIDTH, len(self.roles), 1),
-        )
+        self.neck = Conv(_DECODER_WIDTH, _DECODER_WIDTH, head_size)
+        self.heads = nn.Conv2d(_DECODER_WIDTH, len(self.roles), 1)
 
         strides = [4 << stage for stage in range(len(widths))]
         reach = 5 + sum(2 * count * stride for count, stride in zip(spec.blocks, strides, strict=True))
@@ -54,18 +50,19 @@ class Trunk(Network):
         self.reach_px = -(-reach // self.enlarge) + self.enlarge - 1
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.heads(self.features(pixels))
+        return self.decode(self.encode(pixels))
 
-    def features(self, pixels: Tensor) -> Tensor:
-        features = standardise(pixels)
+    def encode(self, pixels: Tensor) -> list[Tensor]:
+        """The outputs of the stages that the decoder merges, coarsest first."""
         if self.enlarge > 1:
-            features = functional.interpolate(features, scale_factor=self.enlarge, mode="bilinear")
-        features = functional.max_pool2d(self.bn1(self.conv1(features)), 3, 2, 1).relu()
-        stages = []
+            pixels = functional.interpolate(pixels, scale_factor=self.enlarge, mode="bilinear")
+        features = [self.stem(pixels)]
         for stage in self.stages:
-            features = stage(features)
-            stages.append(features)
-        merged = self.laterals[0](stages.pop())
-        for lateral in self.laterals[1:]:
-            merged = functional.interpolate(merged, scale_factor=2, mode="bilinear") + lateral(stages.pop())
-        return merged.relu()
+            features.append(stage(features[-1]))
+        return features[::-1][: len(self.laterals)]
+
+    def decode(self, stages: list[Tensor]) -> Tensor:
+        merged, *finer = (lateral(each) for lateral, each in zip(self.laterals, stages, strict=True))
+        for lateral in finer:
+            merged = functional.interpolate(merged, scale_factor=2, mode="bilinear").add_(lateral)
+        return self.heads(self.neck(merged.relu()))

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hcrf.models.description import UNetSpec
-from napari_hcrf.models.network import Network, conv_norm, standardise
+from napari_hcrf.models.layers import Conv, standardise
+from napari_hcrf.models.network import Network
 
 
 class UNet(Network):
@@ -31,5 +32,4 @@ class UNet(Network):
 
 
 def _pair(inputs: int, outputs: int) -> nn.Sequential:
-    first, second = conv_norm(inputs, outputs, 3), conv_norm(outputs, outputs, 3)
-    return nn.Sequential(*first, nn.ReLU(inplace=True), *second, nn.ReLU(inplace=True))
+    return nn.Sequential(Conv(inputs, outputs, 3), Conv(outputs, outputs, 3))

@@ -1,7 +1,6 @@
 """Train one fully convolutional network: a trunk or a U-Net."""
 
 import math
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +10,6 @@ import torch
 from torch.nn import functional
 
 from napari_hcrf.files import replacing
-from napari_hcrf.models.backbones import imagenet_weights
 from napari_hcrf.models.description import Scale
 from napari_hcrf.models.network import Network
 from napari_hcrf.models.trunk import Trunk
@@ -20,19 +18,11 @@ from napari_hcrf_training.fitting import compute
 from napari_hcrf_training.fitting.augment import augment
 from napari_hcrf_training.fitting.losses import loss
 from napari_hcrf_training.fitting.mining import Mined, mine
+from napari_hcrf_training.fitting.ranges import measure_ranges
 from napari_hcrf_training.fitting.sampling import Batch, Sampler
 from napari_hcrf_training.recipe import Recipe
 
 CHECKPOINT_SECONDS = 60.0
-
-
-def start_from_imagenet(network: Network) -> None:
-    if isinstance(network, Trunk):
-        weights = {
-            re.sub(r"^layer(\d)", lambda found: f"stages.{int(found[1]) - 1}", name): tensor
-            for name, tensor in imagenet_weights("resnet18").items()
-        }
-        network.load_state_dict(weights, strict=False)
 
 
 class DenseTraining:
@@ -70,15 +60,21 @@ class DenseTraining:
                 self._save(checkpoint)
                 saved = time.monotonic()
             on_step(step + 1, schedule.steps)
-        self.network.eval()
+        if isinstance(self.network.eval(), Trunk) and not compute.rank():
+            measure_ranges(
+                self.network, [self._batch(sampler, schedule.steps + extra).pixels for extra in range(4)]
+            )
         return self.losses
+
+    def _batch(self, sampler: Sampler, step: int) -> Batch:
+        random = np.random.default_rng([self.seed, step, compute.rank() + 1])
+        torch.manual_seed(random.integers(2**62))
+        batch = sampler.draw(max(2, self.schedule.batch // compute.ranks()), random)
+        return augment(Batch(*(each.to(self.device) for each in batch)), self.schedule.augmentation)
 
     def _step(self, network: torch.nn.Module, sampler: Sampler, step: int) -> float:
         schedule, description = self.schedule, self.recipe.model
-        random = np.random.default_rng([self.seed, step, compute.rank() + 1])
-        torch.manual_seed(random.integers(2**62))
-        batch = sampler.draw(max(2, schedule.batch // compute.ranks()), random)
-        pixels, labels = augment(Batch(*(each.to(self.device) for each in batch)), schedule.augmentation)
+        pixels, labels = self._batch(sampler, step)
         with compute.autocast(self.device):
             outputs = network(pixels)
         shape = (schedule.crop_px // self.scale.zoom,) * 2

@@ -73,7 +73,6 @@ def fit_without_attention(model: str, items: Sequence[Item], out: Path, device: 
 def finish(stages: Stages, out: Path) -> None:
     folder = stages.work / "model"
     stages.model.save(folder)
-    stages.quantise(folder)
     record = {"format_version": 1, "recipe": stages.recipe.model_dump(), "losses": stages.loss_curves()}
     write_text(folder / TRAINING_FILE, json.dumps(record) + "\n")
     write_card(folder, stages.model.description, stages.items)

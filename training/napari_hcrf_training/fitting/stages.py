@@ -14,6 +14,7 @@ from napari_hcrf.models.description import Scale
 from napari_hcrf.models.model import Model
 from napari_hcrf.models.network import Network
 from napari_hcrf.models.patch_network import PatchNetwork
+from napari_hcrf.models.trunk import Trunk
 from napari_hcrf.settings import Device, Settings
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.data.item import Item, Split
@@ -22,8 +23,9 @@ from napari_hcrf_training.evaluation.measures import segmentation_measures
 from napari_hcrf_training.fitting import compute
 from napari_hcrf_training.fitting.attention import classifier_patches, separate
 from napari_hcrf_training.fitting.calibration import calibrated, choose_threshold
-from napari_hcrf_training.fitting.dense import DenseTraining, start_from_imagenet
+from napari_hcrf_training.fitting.dense import DenseTraining
 from napari_hcrf_training.fitting.heads import fit_head, mask_patches
+from napari_hcrf_training.fitting.pretrained import start_from_imagenet
 from napari_hcrf_training.fitting.weights import patch_weights, potential_weights
 from napari_hcrf_training.observe import Observation, Planes, confusion, four_potentials, observe, smoothed
 from napari_hcrf_training.progress import Bars, tracked
@@ -45,7 +47,7 @@ class Stages:
         for scale, name, network in self._networks():
             if isinstance(network, PatchNetwork):
                 continue
-            if self.recipe.schedules[scale.name].pretrained:
+            if isinstance(network, Trunk) and self.recipe.schedules[scale.name].pretrained:
                 start_from_imagenet(network)
             with closing(self._chips(scale, "hcrf", self._for_hcrf(scale))) as chips, self.bars(name) as show:
                 training = DenseTraining(network, self.recipe, scale, chips)
@@ -97,9 +99,6 @@ class Stages:
     def calibrate(self) -> None:
         observations = self._observe([item for item in self.items if item.split == "val"], "Calibrating")
         self.model.description = calibrated(self.model.description, self.recipe, observations)
-
-    def quantise(self, folder: Path) -> None:
-        pass
 
     def loss_curves(self) -> dict[str, list[float]]:
         return {

@@ -1,0 +1,41 @@
+"""Measure the ranges that let a trunk run in int8, and keep them only if int8 then agrees with float32."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from napari_hcrf.models import int8
+from napari_hcrf.models.layers import Conv
+from napari_hcrf.models.network import fold_batch_norm
+from napari_hcrf.models.trunk import Trunk
+
+_CLIPPED_SHARE = 1e-5
+_MOST_MEAN_ERROR = 0.01
+
+
+@torch.no_grad()
+def measure_ranges(trunk: Trunk, batches: Sequence[Tensor]) -> None:
+    """`batches` are crops of 0 to 255, as varied as the images that the trunk will meet."""
+    peaks: dict[nn.Module, list[Tensor]] = defaultdict(list)
+
+    def watch(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        sizes = (inputs[0] if layer is trunk.neck else output).abs().flatten()
+        peaks[layer].append(sizes.topk(int(len(sizes) * _CLIPPED_SHARE) + 1).values[-1])
+
+    layers = [layer for layer in trunk.eval().modules() if isinstance(layer, Conv)]
+    hooks = [layer.register_forward_hook(watch) for layer in layers]
+    expected = torch.cat([trunk(batch.round()).cpu() for batch in batches]).sigmoid()
+    for layer, hook in zip(layers, hooks, strict=True):
+        hook.remove()
+        layer.peak.copy_(torch.stack(peaks[layer]).max().clamp_min(1e-6))
+    if not int8.is_prepared(trunk):
+        return
+    narrow = copy.deepcopy(trunk).cpu()
+    fold_batch_norm(narrow)
+    int8.convert(narrow)
+    found = torch.cat([narrow(batch.round().byte().cpu()) for batch in batches]).sigmoid()
+    if (found - expected).abs().mean() > _MOST_MEAN_ERROR:
+        trunk.stem.peak.zero_()
