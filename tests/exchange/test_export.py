@@ -8,12 +8,14 @@ import pytest
 import tifffile
 from PIL import Image, ImageColor
 
-from napari_hcrf.errors import ExchangeError, SettingsError, SlideError
+from napari_hcrf import classify
+from napari_hcrf.errors import ExchangeError, SettingsError, SlideError, UnreadableRegionError
 from napari_hcrf.exchange import palette
 from napari_hcrf.exchange.export import export
 from napari_hcrf.exchange.legend import scale_bar
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.opening import open_slide, slide_from_array
+from napari_hcrf.slides.synthetic import write_synthetic
 from napari_hcrf.store.mask import CorrectedMask
 from napari_hcrf.store.opinion import change_opinion
 from napari_hcrf.store.region import Region
@@ -210,3 +212,27 @@ def test_an_overlay_needs_its_own_slide(make_result, slide_path, tmp_path):
 def test_wrong_calls(corrected, tmp_path, format, name, box):
     with pytest.raises(SettingsError):
         export(corrected, format, tmp_path / name, box=box)
+
+
+def test_a_damaged_part_of_the_slide_is_dark_not_glass(make_result, slide_path, tmp_path):
+    slide = open_slide(slide_path)
+    read = slide.source.read
+
+    def read_but_the_corner(level, box):
+        if box.top < 10 and box.left < 10:
+            raise UnreadableRegionError("Damaged.")
+        return read(level, box)
+
+    slide.source.read = read_but_the_corner
+    pixels = exported(make_result(0), "overlay", tmp_path / "o.png", slide=slide)
+    assert (tuple(pixels[5, 5]), tuple(pixels[425, 725])) == (
+        ImageColor.getrgb(palette.NOT_ANALYSED),
+        (40, 40, 40),
+    )
+
+
+def test_the_mask_of_a_real_run_is_black_and_white_and_has_the_area_that_was_reported(tiny_model, tmp_path):
+    found = classify(write_synthetic(tmp_path / "a.tif"), model=tiny_model)
+    mask = exported(found.path, "mask", tmp_path / "m.png")
+    assert np.unique(mask).tolist() == [0, 255]
+    assert np.count_nonzero(mask) / 1e6 == pytest.approx(found.summary.tumour_area_mm2, rel=0.01)

@@ -98,6 +98,8 @@ TANGLE = json.dumps({"type": "Polygon", "coordinates": [np.random.default_rng(0)
         ("a.json", TANGLE, "crosses itself"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>', "entities"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY b SYSTEM "a.json">]><Annotations>&b;</Annotations>', "entities"),
+        ("a.xml", '<!DOCTYPE a [<!ATTLIST a b CDATA "c">]><Annotations/>', "defaults"),
+        ("a.xml", f'<Annotations xmlns="{"a" * 999}"/>', "defaults"),
         ("a.xml", "<html/>", "not from ASAP"),
         ("a.xml", FILES["asap.xml"].replace("4e1", "forty"), "'forty'"),
         ("a.svg", FILES["large.svg"].replace("<g>", '<g transform="scale(2)">'), "transforms"),

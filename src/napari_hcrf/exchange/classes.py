@@ -19,7 +19,7 @@ _NEITHER = (
 def guess(label: str) -> Mark | None:
     """What a label plainly says: NONE for something else or a doubt, and None when it says nothing."""
     # In QuPath's "Tumor: Negative", the second part is a stain's intensity.
-    words = " ".join(re.findall(r"[^\W\d_]+", re.sub(r": ?Negative$", "", label).casefold()))
+    words = " ".join(re.findall(r"[^\W\d_]+", re.sub(r": ?Negative$", "", label[:200]).casefold()))
 
     def says(pattern: str) -> bool:
         return re.search(rf"\b({pattern})\b", words) is not None

@@ -69,6 +69,8 @@ def _open_tiff(path: Path) -> Iterator[tuple[Shape, str, Windows]]:
         page = tiff.pages.first  # and no series, as an OME description could lead to other files
         if page.axes not in ("YX", "YXS") or page.samplesperpixel > 4:
             raise UnusableError("is not one grey or RGB picture")
+        if page.compression in tifffile.TIFF.IMAGE_COMPRESSIONS:  # each such tile states a size of its own
+            raise UnusableError("is compressed as a photograph is. Save it with LZW or Deflate")
         if math.prod(page.chunks if page.is_tiled else page.shape) > MAX_UNTILED_PIXELS:
             raise UnusableError(_TOO_LARGE)
         if max(page.databytecounts) > tiff.filehandle.size or len(page.dataoffsets) != math.prod(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NoReturn
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
@@ -23,18 +24,27 @@ _SVG_UNSEEN = {"defs", "clipPath", "mask", "marker", "pattern", "symbol", "metad
 
 
 def parse_xml(data: bytes, frame: Frame) -> Iterator[Outline]:
+    parser = ElementTree.DefusedXMLParser()
+    # Like entities, default attributes and namespaces are copied into every element that uses them.
+    parser.parser.AttlistDeclHandler = _refuse_declaration
+    parser.parser.StartNamespaceDeclHandler = lambda _, name: len(name or "") > 200 and _refuse_declaration()
     try:
-        root = ElementTree.fromstring(data)
+        parser.feed(data)
+        root = parser.close()
     except ParseError as error:
         raise UnusableError(f"is not valid XML at line {error.position[0]}") from error
-    except DefusedXmlException as error:
-        raise UnusableError("declares XML entities, which are not read") from error
+    except DefusedXmlException:
+        _refuse_declaration()
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     parsers = {"ASAP_Annotations": _asap, "Annotations": _imagescope, "annotations": _ndpa, "svg": _svg}
     if root.tag not in parsers:
         raise UnusableError("is XML, but not from ASAP, ImageScope or NDP.view")
     return parsers[root.tag](root, frame)
+
+
+def _refuse_declaration(*_: object) -> NoReturn:
+    raise UnusableError("declares XML entities or defaults, which are not read")
 
 
 def _number(text: str | None) -> float:

@@ -1,0 +1,127 @@
+import json
+import threading
+
+import numpy as np
+import pytest
+import shapely
+import tifffile
+from PIL import Image
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog
+
+from napari_hcrf.geometry import Box
+from napari_hcrf.gui import export_panel
+from napari_hcrf.gui.export_panel import IN_VIEW, TABLE, ExportPanel
+from napari_hcrf.gui.import_dialog import ImportDialog
+from napari_hcrf.slides.opening import slide_from_array
+from napari_hcrf.store.stamps import Mark, Stamp
+
+
+@pytest.fixture
+def slide(store_run):
+    """It is no file, and the model found the square from 100 to 200."""
+    slide = slide_from_array(np.full((400, 600, 3), 200, np.uint8), "a.tif", (1.0, 1.0))
+    probability = np.zeros((100, 150))
+    probability[25:50, 25:50] = 0.8
+    store_run(slide, probability, 4)
+    return slide
+
+
+@pytest.fixture
+def desk(new_desk, slide):
+    return new_desk(slide)
+
+
+@pytest.fixture
+def panel(desk):
+    panel = ExportPanel(desk.workspace)
+    yield panel
+    panel.native.deleteLater()
+
+
+@pytest.fixture
+def press(panel, wait, monkeypatch):
+    """Press a button, choose a path in its dialog, and wait for the work."""
+
+    def press(button, path):
+        for dialog in ("getSaveFileName", "getOpenFileName"):
+            monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), "PNG (*.png)"))
+        button.native.click()
+        wait(lambda: not panel.job.running)
+
+    return press
+
+
+def paint(desk):
+    desk.workspace.case.editor.add("paint", [Stamp(0, 0, 10, np.full((1, 1), Mark.TUMOUR, np.uint8))])
+
+
+def test_export_has_the_last_stroke_and_gains_a_suffix(desk, panel, press, tmp_path):
+    panel.product.value = "Mask"
+    paint(desk)
+    press(panel.export_button, tmp_path / "case 1.2")
+    assert np.count_nonzero(Image.open(tmp_path / "case 1.2.png")) == 100 * 100 + 10 * 10
+    assert desk.workspace.message == ("Wrote case 1.2.png.", False)
+
+
+def test_picture_of_the_view_and_table(desk, panel, press, look_at, tmp_path):
+    look_at(desk, (150, 150), 0.2)
+    panel.area.value = IN_VIEW
+    press(panel.export_button, tmp_path / "view.png")
+    assert Image.open(tmp_path / "view.png").getpixel((5, 5))[2] < 150  # tinted, as only the square is
+    panel.product.value = TABLE
+    press(panel.export_button, tmp_path / "t.csv")
+    assert "a.tif,complete,abnormal" in (tmp_path / "t.csv").read_text(encoding="utf-8")
+
+
+def test_import_asks_about_classes_and_then_feeds_a_data_set(desk, panel, press, wait, tmp_path):
+    features = [
+        {
+            "geometry": shapely.box(at, at, at + 9, at + 9).__geo_interface__,
+            "properties": {"classification": name},
+        }
+        for at, name in ((0, "Tumor"), (20, "G3"))
+    ]
+    (tmp_path / "a.json").write_text(json.dumps(features))
+    press(panel.dataset_button, tmp_path / "set")
+    assert "Nothing has been reviewed" in desk.workspace.message[0]
+    press(panel.import_button, tmp_path / "a.json")
+    dialog = panel.native.findChild(ImportDialog)
+    assert dialog.marks == {"Tumor": Mark.TUMOUR, "G3": Mark.NONE}
+    dialog.ticks["Tumor", Mark.BENIGN].setCheckState(Qt.CheckState.Checked)
+    dialog.ticks["G3", Mark.TUMOUR].setCheckState(Qt.CheckState.Checked)
+    dialog.take.click()
+    wait(lambda: not panel.job.running)
+    marks = desk.workspace.case.editor.corrections.marks(Box(0, 0, 30, 30))
+    assert (marks[5, 5], marks[25, 25]) == (Mark.BENIGN, Mark.TUMOUR)
+    press(panel.dataset_button, tmp_path / "set")
+    assert desk.workspace.message == ("Wrote 1 field to set.", False)
+
+
+def test_cancel_writes_nothing(desk, panel, wait, tmp_path, monkeypatch):
+    go, export = threading.Event(), export_panel.export
+    monkeypatch.setattr(export_panel, "export", lambda *a, **k: go.wait() and export(*a, **k))
+    panel.export_to(tmp_path / "out" / "o.png")
+    assert not panel.export_button.enabled
+    panel.cancel.click()
+    go.set()
+    wait(lambda: panel.export_button.enabled)
+    assert "Cancelled" in desk.workspace.message[0] and not list(tmp_path.glob("out/*"))
+
+
+def test_the_save_menu_writes_the_whole_result_and_leaves_other_layers_alone(viewer, slide, settle, tmp_path):
+    from napari_hcrf.gui.desk import desk_of
+
+    desk = desk_of(viewer)
+    desk.workspace.slides.open(slide)
+    settle(desk)
+    paint(desk)
+    for name in ("m.png", "m.tif"):
+        viewer.layers["Attention"].save(str(tmp_path / name), plugin="napari-hcrf")
+        assert np.count_nonzero(Image.open(tmp_path / name)) == 100 * 100 + 10 * 10
+    viewer.layers["Probability"].save(str(tmp_path / "p.ome.tif"))
+    assert tifffile.imread(tmp_path / "p.ome.tif")[150, 150] == 204
+    viewer.layers.save(str(tmp_path / "r.html"))
+    assert "Carcinoma detected" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    viewer.add_labels(np.eye(3, dtype=np.uint8)).save(str(tmp_path / "own.png"))
+    assert np.array_equal(Image.open(tmp_path / "own.png"), np.eye(3))
