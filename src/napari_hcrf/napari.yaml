@@ -12,6 +12,12 @@ contributions:
     - id: napari-hcrf.sample
       title: Open the synthetic slide
       python_name: napari_hcrf.gui.sample:synthetic_sample
+    - id: napari-hcrf.write_layer
+      title: Save a result
+      python_name: napari_hcrf.gui.writers:write_layer
+    - id: napari-hcrf.write_slide
+      title: Save a slide with its overlay
+      python_name: napari_hcrf.gui.writers:write_slide
   widgets:
     - command: napari-hcrf.classify
       display_name: Classify
@@ -23,6 +29,15 @@ contributions:
           "*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.vms", "*.vmu", "*.svslide", "*.dcm", "*.czi",
           "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.zarr", "*.png", "*.jpg", "*.jpeg", "*.bmp",
         ]
+  writers:
+    - command: napari-hcrf.write_layer
+      display_name: whole-slide result
+      layer_types: [labels]
+      filename_extensions: [.ome.tif, .tif, .tiff, .png, .ome.zarr, .zarr, .geojson, .xml, .html, .csv]
+    - command: napari-hcrf.write_slide
+      display_name: slide with overlay
+      layer_types: [image+, labels+, "shapes*"]
+      filename_extensions: [.png, .jpg, .jpeg, .ome.tif, .html, .geojson]
   sample_data:
     - command: napari-hcrf.sample
       key: synthetic

@@ -24,6 +24,7 @@ ERASED, WET_TUMOUR, WET_BENIGN, CHOSEN = 4, 5, 6, 7
 OUTLINE = 8
 """Added to the mark of a pixel on an edge. napari's own contours are too slow to follow the view."""
 
+_LINE_PX = 2
 _LOW = len(palette.BAND_COLOURS) + 1
 _FAINT_GREY = "#50505080"
 
@@ -67,21 +68,11 @@ def _probability(frame: Frame) -> np.ndarray:
 
 def _attention(frame: Frame) -> np.ndarray:
     marks = attributed(frame.attention, frame.marks)
-    shown = marks + (_inner_edges(marks) & (marks != Mark.NONE)) * np.uint8(OUTLINE)
+    shown = marks + (palette.near_edges(marks, _LINE_PX) & (marks != Mark.NONE)) * np.uint8(OUTLINE)
     if frame.chosen is not None:
         chosen = frame.chosen.covers(*frame.window) & frame.attention
-        shown[_inner_edges(chosen) & ~chosen & (marks == Mark.NONE)] = CHOSEN
+        shown[palette.near_edges(chosen, _LINE_PX) & ~chosen & (marks == Mark.NONE)] = CHOSEN
     return shown
-
-
-def _inner_edges(values: np.ndarray, width: int = 2) -> np.ndarray:
-    edge = np.zeros(values.shape, bool)
-    for along, found in ((values, edge), (values.T, edge.T)):
-        for distance in range(1, width + 1):
-            differs = along[distance:] != along[:-distance]
-            found[distance:] |= differs
-            found[:-distance] |= differs
-    return edge
 
 
 def _changes(frame: Frame) -> np.ndarray:

@@ -1,0 +1,51 @@
+"""`hcrf review` with no display; tests/gui has the window."""
+
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from napari_hcrf import classify
+from napari_hcrf.cli import app, review
+from napari_hcrf.errors import SlideError
+from napari_hcrf.slides.synthetic import write_synthetic
+from napari_hcrf.store.selection import select
+
+
+@pytest.fixture
+def run(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(review, "has_display", lambda: False)
+    monkeypatch.chdir(tmp_path)
+    return lambda *paths: CliRunner().invoke(app, ["review", *map(str, paths), "--model", tiny_model])
+
+
+def test_the_sample_gets_a_verdict_and_an_overlay(run, tmp_path):
+    outcome = run()
+    assert outcome.exit_code == 0
+    assert "Synthetic H&E: Carcinoma detected" in outcome.stdout
+    (overlay,) = tmp_path.glob("*-overlay.png")
+    assert str(overlay) in outcome.stdout
+    with Image.open(overlay) as picture:
+        assert min(picture.size) > 500
+
+
+def test_a_result_is_used_where_it_is_even_after_it_and_its_slide_moved(run, tmp_path, tiny_model, hcrf_home):
+    slide = write_synthetic(tmp_path / "a.tif", (400, 400), mpp=3)
+    result = classify(slide, model=tiny_model, out=tmp_path / "out").path.rename(tmp_path / "mine.hcrf")
+    assert select([result], hcrf_home).slides == [slide]
+    moved = slide.rename(tmp_path / "b.tif")
+    with pytest.raises(SlideError, match="no longer at"):
+        select([result], hcrf_home)
+    outcome = run(result, moved)
+    assert outcome.exit_code == 0
+    assert f"Result: {result}" in outcome.stdout
+    assert not hcrf_home.exists()
+
+
+def test_one_bad_slide_does_not_stop_a_folder(run, tmp_path):
+    (tmp_path / "slides").mkdir()
+    (tmp_path / "slides" / "a.tif").write_bytes(b"no")
+    write_synthetic(tmp_path / "slides" / "b.tif", (400, 400), mpp=3)
+    outcome = run("slides")
+    assert outcome.exit_code == 1
+    assert "a.tif" in outcome.stderr
+    assert "b.tif: " in outcome.stdout

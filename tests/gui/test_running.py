@@ -1,0 +1,149 @@
+"""Classifying from the window's side, with the real process that runs the networks."""
+
+import gc
+import shutil
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import psutil
+import pytest
+
+from napari_hcrf import classify
+from napari_hcrf.geometry import Box
+from napari_hcrf.gui.panels.verdict import describe
+from napari_hcrf.settings import Settings
+from napari_hcrf.slides.opening import open_slide
+from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
+from napari_hcrf.store.result import Result
+
+LONG = (12_000, 12_000)
+
+
+def headline(desk):
+    return describe(desk.workspace.case, desk.reviewer.survey, desk.workspace.running).headline
+
+
+def test_the_window_never_loads_torch_and_the_networks_never_load_qt():
+    for module, unwanted in (("gui.launch", "torch"), ("gui.inference_process", "qtpy")):
+        check = f"import sys, napari_hcrf.{module}; sys.exit({unwanted!r} in sys.modules)"
+        assert subprocess.run([sys.executable, "-c", check]).returncode == 0, module
+
+
+def test_a_run_survives_a_second_click_a_cancel_a_switch_and_a_crash(new_desk, wait, settle, tiny_model):
+    slide, other = synthetic_slide(LONG, mpp=3), synthetic_slide((600, 800), mpp=3, cancer=False)
+    desk, settings = new_desk(slide), Settings(model=tiny_model)
+    workspace, classifier = desk.workspace, desk.workspace.classifier
+
+    def run_a_little():
+        workspace.classify(settings)
+        job = classifier.job
+        workspace.classify(settings)
+        assert classifier.job is job
+        wait(lambda: classifier.progress and classifier.progress.tile)
+        assert headline(desk) == "Classifying…"
+        return classifier.progress
+
+    first = run_a_little()
+    process = classifier.inference.process
+    classifier.stop()
+    assert headline(desk) == "Not finished: no verdict"
+
+    assert run_a_little().done > first.done
+    assert classifier.inference.process is process
+    workspace.slides.open(other)
+    settle(desk)
+    assert (classifier.job, headline(desk)) == (None, "Not classified yet")
+    assert not any(layer.data.any() for layer in workspace.overlays.layers.values())
+
+    workspace.slides.open(slide)
+    run_a_little()
+    workspace.viewer.layers["Attention"].paint((10, 10), 1)
+    workspace.viewer.layers.remove("Probability")
+    process.kill()
+    wait(lambda: workspace.message[1])
+    assert "stopped unexpectedly" in workspace.message[0]
+    assert headline(desk) == "Not finished: no verdict"
+    settle(desk)
+    assert len(workspace.case.editor.corrections.history()) == 1
+
+    run_a_little()
+    process = classifier.inference.process
+    workspace.viewer.layers.remove(slide.name)
+    settle(desk)
+    assert (classifier.job, len(workspace.viewer.layers)) == (None, 0)
+    desk.close()
+    assert process.poll() is not None
+
+
+def test_any_layer_and_a_worklist_give_what_the_command_gives(new_desk, wait, settle, tiny_model, tmp_path):
+    desk, settings = new_desk(), Settings(model=tiny_model)
+    workspace, worklist = desk.workspace, desk.worklist
+    pixels = synthetic_slide((500, 700), mpp=3).read(Box(0, 0, 500, 700))
+    workspace.viewer.add_image(pixels)
+    settle(desk)
+    workspace.classify(Settings(model=tiny_model, mpp=3), workspace.view_region())
+    wait(lambda: not workspace.running)
+    assert headline(desk).startswith("In this region only: ")
+    workspace.classify(Settings(model=tiny_model, mpp=3))
+    wait(lambda: not workspace.running)
+    expected = classify(pixels, 3, model=tiny_model, out=tmp_path / "elsewhere")
+    assert workspace.case.summary == expected.summary
+    settle(desk)
+    assert desk.reviewer.survey.tumour_area_mm2 == pytest.approx(expected.tumour_area_mm2)
+
+    paths = [tmp_path / name / "case.tif" for name in "abc"]
+    for path in paths:
+        path.parent.mkdir()
+    write_synthetic(paths[0], (500, 700), mpp=3, cancer=False)
+    write_synthetic(paths[1], (500, 700), mpp=3)
+    paths[2].write_bytes(b"not a slide")
+    worklist.show(paths, settings)
+    wait(lambda: not worklist.busy)
+    benign, cancer, broken = worklist.rows.values()
+    assert benign.standing.summary.score < cancer.standing.summary.score
+    assert benign.standing.result.path != cancer.standing.result.path
+    assert "case.tif" in broken.failure
+
+    worklist.open(paths[1])
+    wait(lambda: workspace.case.slide.path == paths[1])
+    assert workspace.case.summary == cancer.standing.summary
+    workspace.change_opinion(verdict="normal")
+    wait(lambda: cancer.standing.own_verdict == "normal")
+    assert Result(cancer.standing.result.path).current_run().summary() == workspace.case.summary
+
+    workspace.slides.open(open_slide(shutil.copy(paths[1], tmp_path / "renamed.tif")))
+    assert workspace.case.opinion.verdict == "normal"
+
+
+def test_the_networks_end_when_the_window_is_killed():
+    window = (
+        "import os; from napari_hcrf.gui.inference import Inference, Settings;"
+        "it = Inference(print, print); it.warm(Settings()); print(it.process.pid, flush=True); os._exit(0)"
+    )
+    number = int(subprocess.run([sys.executable, "-c", window], capture_output=True, timeout=120).stdout)
+    # Its standard error is the window's, so `run` returns only once it has gone.
+    assert not psutil.pid_exists(number) or psutil.Process(number).wait(30) is None
+
+
+def test_fifty_slides_leave_nothing_behind(new_desk, settle, store_run, tmp_path):
+    desk, process, seen = new_desk(), psutil.Process(), []
+    path = write_synthetic(tmp_path / "slide.tif", (256, 256))
+    with open_slide(path) as slide:
+        store_run(slide, np.full((64, 64), 0.8), 4)
+    for number in range(50):
+        desk.workspace.slides.open(open_slide(path))
+        settle(desk)
+        case = desk.workspace.case
+        seen += map(weakref.ref, (case, case.slide, case.predictions, case.editor, desk.workspace.view.image))
+        if number % 10 == 9:
+            desk.workspace.viewer.layers.clear()
+            settle(desk)
+        if number == 9:
+            threads = process.num_threads()
+    del case, slide
+    gc.collect()
+    assert len([alive for alive in seen if alive() is not None]) <= 1  # the last editor
+    assert not [file for file in process.open_files() if str(tmp_path) in file.path]
+    assert process.num_threads() <= threads + 4
