@@ -123,5 +123,5 @@ def test_the_save_menu_writes_the_whole_result_and_leaves_other_layers_alone(vie
     assert tifffile.imread(tmp_path / "p.ome.tif")[150, 150] == 204
     viewer.layers.save(str(tmp_path / "r.html"))
     assert "Carcinoma detected" in (tmp_path / "r.html").read_text(encoding="utf-8")
-    viewer.add_labels(np.eye(3, dtype=np.uint8)).save(str(tmp_path / "own.png"))
-    assert np.array_equal(Image.open(tmp_path / "own.png"), np.eye(3))
+    viewer.add_labels(np.eye(3, dtype=np.uint8)).save(str(tmp_path / "own.ome.tif"))
+    assert np.array_equal(tifffile.imread(tmp_path / "own.ome.tif"), np.eye(3))

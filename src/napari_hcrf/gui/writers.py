@@ -19,7 +19,7 @@ _DOCUMENTS: tuple[Format, ...] = ("geojson", "asap", "report", "csv")
 def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """The probability layer as probability, and any other as the mask, unless the suffix names a document."""
     metadata = attributes.get("metadata", {})
-    if RESULT_KEY not in metadata and Path(path).suffix.lower() in (".png", ".tif", ".tiff"):
+    if RESULT_KEY not in metadata and Path(path).suffix.lower() in (".tif", ".tiff"):
         # napari chooses a writer by suffix alone, so it may hand over a user's own labels.
         from napari_builtins.io import napari_write_labels
 
