@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from napari_hcrf.cli.common import DeviceOption, MagnificationOption, ModelOption, MppOption, progress_bar
+from napari_hcrf.errors import SettingsError
 from napari_hcrf.settings import Precision, Settings
 
 
@@ -21,6 +22,10 @@ def classify(
     precision: Annotated[
         Precision, typer.Option(help="auto is the fastest that is safe.")
     ] = Settings.precision,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Slides at once, on this machine.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join this dask cluster.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object for each image.")] = False,
 ) -> None:
     """Give a verdict for each image, and store its probability and attention maps."""
@@ -30,8 +35,10 @@ def classify(
 
     settings = Settings(model, mpp, magnification, device, precision, out)
     model_folder(model)
+    if workers and scheduler:
+        raise SettingsError("Give --workers or --scheduler, not both.")
     failed = False
-    for line in _one_by_one(expand(paths), settings):
+    for line in _lines(expand(paths), settings, workers or scheduler):
         failed |= "error" in line
         typer.echo(json.dumps(line) if as_json else in_words(line), err="error" in line and not as_json)
     if not as_json:
@@ -52,9 +59,14 @@ def in_words(line: dict[str, Any]) -> str:
     )
 
 
-def _one_by_one(images: list[str], settings: Settings) -> Iterator[dict[str, Any]]:
+def _lines(images: list[str], settings: Settings, cluster: int | str | None) -> Iterator[dict[str, Any]]:
     from napari_hcrf.engine.batch import classify_file
 
+    if cluster:
+        from napari_hcrf.engine.cluster import classify_on_cluster
+
+        yield from classify_on_cluster(images, settings, cluster)
+        return
     for image in images:
         with progress_bar(Path(image).name) as show:
             line = classify_file(image, settings, lambda progress: show(progress.done, progress.total))

@@ -1,4 +1,4 @@
-"""Classify many files, one after another or on a dask cluster. One bad file does not stop the rest."""
+"""Classify many files. One bad file does not stop the rest."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

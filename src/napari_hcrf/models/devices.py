@@ -1,7 +1,5 @@
 """Where to compute, and in what precision."""
 
-import os
-
 import torch
 
 from napari_hcrf.errors import DeviceError
@@ -27,8 +25,3 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def describe(device: torch.device) -> str:
     return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
-
-
-def cores() -> int:
-    """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

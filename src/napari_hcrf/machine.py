@@ -1,0 +1,8 @@
+"""Facts about this computer that need no torch."""
+
+import os
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
