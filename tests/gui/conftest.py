@@ -87,7 +87,7 @@ def viewer(wait, tmp_path):
 def store_run():
     """Store a run whose probability is a given array, on a grid of `step` level-0 pixels."""
 
-    def store_run(slide, probability, step, key="run", finished=True, fields=()):
+    def store_run(slide, probability, step, key="run", score=0.9, fields=()):
         shape, spacing = probability.shape, slide.spacing_um or (1.0, 1.0)
         assert shape == slide.shape_at((step, step))
         layout = Layout(
@@ -119,9 +119,9 @@ def store_run():
                 cells = np.full((Cells.planes(1), *tile.scale(1 / 16).shape), 2, np.float32)
                 maps = Maps(part, part, np.full_like(part, TISSUE))
                 run.write_tile(tile, maps, np.stack([part // 10] * 4), Cells.unstack(cells))
-        scored = tuple(FieldScore(box=box, score=score) for box, score in fields)
-        summary = Summary(verdict="abnormal", reason="carcinoma-found", score=0.9, fields=scored)
-        run.note_request(None, summary if finished else None)
+        scored = tuple(FieldScore(box=box, score=value) for box, value in fields)
+        summary = Summary(verdict="abnormal", reason="carcinoma-found", score=score, fields=scored)
+        run.note_request(None, summary)
         return run
 
     return store_run

@@ -243,9 +243,9 @@ def test_regions_are_ranked_and_a_key_decides_exactly_one(reviewing, settle):
     reviewer, pixel_mm2 = desk.reviewer, (STEP * 2) ** 2 / 1e6
     assert [spot.score for spot in reviewer.spots] == [0.95, 0.7, 0.6]
     assert reviewer.spots[0].area_mm2 == pytest.approx(worst.sum() * pixel_mm2)
-    reviewer.decide(False)  # nothing is chosen yet, so this only shows the first
-    reviewer.decide(True)
-    reviewer.decide(False)
+    reviewer.decide("reject")  # nothing is chosen yet, so this only shows the first
+    reviewer.decide("accept")
+    reviewer.decide("reject")
     settle(desk)
     assert [spot.status for spot in reviewer.spots] == ["accepted", "rejected", "open"]
     assert reviewer.place == 2

@@ -15,7 +15,7 @@ class Classifier(QObject):
     progressed = Signal(object, object)
     """A job and its Progress; also for the last tiles of a job that was stopped."""
     ended = Signal(object, str)
-    """A job that was not stopped, and why it failed if it did."""
+    """A job that is over, and why it failed if it did."""
     changed = Signal()
     _progress = Signal(object, object)
     _end = Signal(object, str)
@@ -52,7 +52,8 @@ class Classifier(QObject):
     def stop(self) -> None:
         """Give up the present job. Its finished tiles are kept."""
         self.inference.cancel()
-        self._next()
+        if self.job is not None:
+            self._on_end(self.job, "")
 
     def stop_later_jobs(self) -> None:
         self.waiting.clear()

@@ -27,12 +27,12 @@ class Desk(QObject):
         keys: dict[str, Callable[[], None]] = {
             "N": self.reviewer.next,
             "Shift-N": self.reviewer.previous,
-            "A": partial(self.reviewer.decide, True),
-            "R": partial(self.reviewer.decide, False),
+            "A": partial(self.reviewer.decide, "accept"),
+            "R": partial(self.reviewer.decide, "reject"),
             "U": self.reviewer.next_doubt,
             "H": self.workspace.overlays.toggle,
-            "Control-Z": self.undo,
-            "Control-Shift-Z": self.redo,
+            "Control-Z": partial(self._history_key, "undo"),
+            "Control-Shift-Z": partial(self._history_key, "redo"),
         }
         for key, action in keys.items():
             viewer.bind_key(key, lambda _, action=action: action(), overwrite=True)
@@ -70,6 +70,11 @@ class Desk(QObject):
         self.stop_adapting()
         if self.workspace.case is not None:
             self.workspace.case.close()
+
+    def _history_key(self, action: str) -> None:
+        """Whoever presses Ctrl+Z on some other layer, such as shapes, does not mean the corrections."""
+        if self.workspace.viewer.layers.selection.active in (None, self.workspace.slides.image):
+            self._with_painter(action)
 
     def _with_painter(self, action: str) -> None:
         self.workspace.overlays.add(ATTENTION)

@@ -17,7 +17,7 @@ from napari_hcrf.gui.panels.edit import EditPanel
 from napari_hcrf.gui.panels.layers import LayersPanel
 from napari_hcrf.gui.panels.legend import Legend
 from napari_hcrf.gui.panels.opinion import OpinionPanel
-from napari_hcrf.gui.panels.parts import as_text, column, keyless
+from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, WHOLE, as_text, column, keyless
 from napari_hcrf.gui.panels.pixel_size import PixelSize
 from napari_hcrf.gui.panels.regions import RegionsPanel
 from napari_hcrf.gui.panels.slides import SlidesPanel
@@ -27,8 +27,7 @@ from napari_hcrf.models.catalogue import model_names
 from napari_hcrf.settings import Settings
 from napari_hcrf.store.case import Case
 
-WHOLE, IN_VIEW, DRAWN = "Whole slide", "What is in view", "Drawn shapes"
-_WIDTH_PX = 330
+_WIDTH_PX = 350
 _BUTTON_STYLE = """
 QPushButton {font-size: 16px; font-weight: bold; padding: 7px; color: white; background: #1565c0}
 QPushButton:hover {background: #1976d2}
@@ -57,6 +56,7 @@ class Classify(Container):
         self._build()
         self.use_model(workspace.settings.model)
         self.call_button.clicked.connect(self.classify)
+        self.pixel_size.number.native.returnPressed.connect(self.classify)
         self.area.changed.connect(self._on_area)
         for signal in (workspace.case_changed, workspace.classifier.changed, desk.reviewer.surveyed):
             signal.connect(self._show)

@@ -1,6 +1,7 @@
 """The viewer's end of the process that runs the networks. The process stays warm between jobs."""
 
 import itertools
+import os
 import pickle
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from napari_hcrf.engine.progress import Progress
 from napari_hcrf.errors import HcrfError, SlideError
@@ -25,6 +27,7 @@ from napari_hcrf.store.region import Region
 CRASHED = (
     "The analysis stopped unexpectedly. Your corrections and the finished parts are kept; classify to go on."
 )
+_POLITENESS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +37,16 @@ class Job:
     region: Region | None = None
 
 
-def start_python(*arguments: str, **options: object) -> subprocess.Popen:
-    """-P keeps the working folder from being imported; the flag keeps Windows from opening a console."""
-    flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-    return subprocess.Popen([sys.executable, "-P", *arguments], creationflags=flags, **options)  # type: ignore[call-overload]
+def start_python(*arguments: str, **options: Any) -> subprocess.Popen:
+    """Start a process that gives way to the window, and imports nothing from the working folder."""
+    command = [sys.executable, "-P", *arguments]
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.BELOW_NORMAL_PRIORITY_CLASS
+        return subprocess.Popen(command, creationflags=flags, **options)
+    process = subprocess.Popen(command, **options)
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + _POLITENESS)
+    return process
 
 
 class Inference:

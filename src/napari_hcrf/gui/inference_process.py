@@ -7,6 +7,7 @@ as the viewer does. It is started as a module, as multiprocessing would first im
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
 import traceback
@@ -115,6 +116,7 @@ def _take(stream: Any, mode: str, stand_in: int) -> IO[bytes]:
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in a terminal is for the viewer.
     nowhere = os.open(os.devnull, os.O_RDWR)
     link = _Link(_take(sys.stdin, "rb", nowhere), _take(sys.stdout, "wb", nowhere))
     threading.Thread(target=link.listen, daemon=True).start()

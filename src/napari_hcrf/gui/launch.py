@@ -1,6 +1,7 @@
 """Open napari with the plugin docked."""
 
 import napari
+from qtpy.QtWidgets import QApplication
 
 from napari_hcrf.gui.desk import desk_of
 from napari_hcrf.gui.dock import Classify
@@ -15,10 +16,16 @@ def open_in_viewer(selection: Selection, settings: Settings, viewer: napari.View
     first = open_slide(selection.slides[0]) if len(selection.slides) == 1 else None
     if not selection.slides:
         first = sample_slide()
+    is_new = viewer is None
     viewer = viewer or napari.Viewer(title="napari-hcrf")
     workspace = desk_of(viewer).workspace
     workspace.settings, workspace.shelf = settings, selection.shelf
     _, dock = viewer.window.add_plugin_dock_widget("napari-hcrf", "Classify")
+    if is_new:
+        window = dock.native.window()
+        window.resize(window.screen().availableSize())  # Maximising takes effect only later.
+        window.showMaximized()
+    QApplication.processEvents()  # The slide is fitted to the room that the dock leaves.
     if first is not None:
         workspace.slides.open(first)
     if selection.is_list and selection.slides:

@@ -63,7 +63,7 @@ class Overlays(QObject):
             self.painter.hold(None, None)
         self._drawing.forget()
         self._shown = (case, view) if case and view else None
-        self.frame = self._held = self._window = self.chosen = None
+        self.frame = self._held = self._window = None
         for layer in list(self.layers.values()):
             if self._shown is None:
                 self.viewer.layers.remove(layer)

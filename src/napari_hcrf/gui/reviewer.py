@@ -7,6 +7,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.background import Latest, delay
 from napari_hcrf.gui.workspace import Workspace
+from napari_hcrf.store.case import Decision
 from napari_hcrf.store.survey import Spot, Survey
 
 _LEAST_VIEW_UM = 600
@@ -48,11 +49,12 @@ class Reviewer(QObject):
     def chosen(self) -> Spot | None:
         return None if self.place is None else self.spots[self.place]
 
-    def choose(self, place: int | None) -> None:
-        self._set_place(place)
+    def choose(self, place: int) -> None:
+        self.workspace.say("")
         case, view = self.workspace.case, self.workspace.view
-        if self.chosen and view and case and case.run:
-            view.go_to(self.chosen.box, _LEAST_VIEW_UM / case.run.provenance.spacing_um[0])
+        if view and case and case.run:
+            view.go_to(self.spots[place].box, _LEAST_VIEW_UM / case.run.provenance.spacing_um[0])
+        self._set_place(place)
 
     def next(self) -> None:
         if self.spots:
@@ -62,19 +64,22 @@ class Reviewer(QObject):
         if self.spots:
             self.choose(((self.place or 0) - 1) % len(self.spots))
 
-    def decide(self, is_tumour: bool) -> None:
-        """Accept or reject the chosen region, and go to the next that is still open."""
+    def decide(self, decision: Decision) -> None:
+        """Mark the chosen region and, unless that was a revert, go to the next that is still open."""
         case, spot = self.workspace.case, self.chosen
         if case is None or self.survey is None or not self.spots:
             return
         # Nothing is ever decided unseen.
         if spot is None or self.place is None or not spot.box.clip(self.workspace.view_box()).area:
             self.choose(self.place or 0)
-            self.workspace.say("Look at this region, then accept or reject it.")
+            self.workspace.say(f"Look at this region first, then {decision} it.")
             return
         self.workspace.overlays.commit()
-        case.decide(spot, self.survey.threshold, is_tumour)
+        case.decide(spot, self.survey.threshold, decision)
         self.workspace.saving.changed.emit()
+        if decision == "revert":
+            self._decided.discard(spot.box)
+            return
         self._decided.add(spot.box)
         onward = [*range(self.place + 1, len(self.spots)), *range(self.place)]
         left = [at for at in onward if not (self.spots[at].decided or self.spots[at].box in self._decided)]

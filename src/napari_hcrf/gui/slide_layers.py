@@ -58,7 +58,6 @@ class SlideLayers(QObject):
             self.viewer.layers.remove(old)
         image = self.viewer.add_image(pixels, **options)
         self.look()
-        self._select_top()
         self.viewer.canvas.overlays.scale_bar.visible = slide.spacing_um is not None or image.scale[0] != 1
         self.viewer.fit_to_view()
 
@@ -99,9 +98,6 @@ class SlideLayers(QObject):
         shapes.visible = True
         if not shapes.nshapes:
             shapes.mode = "add_rectangle"
-
-    def _select_top(self) -> None:
-        self.viewer.layers.selection.active = self.viewer.layers[-1]
 
     def _watch(self, how: str) -> None:
         if self.image is not None:

@@ -80,9 +80,9 @@ class View:
         camera.zoom = float(np.min(self.viewer.canvas.size / size[self._displayed()]))
 
     def region_of(self, shapes: Any) -> Region | None:
-        """The areas drawn in a Shapes layer: the selected ones, or all. Lines enclose nothing."""
+        """The areas drawn in a Shapes layer. Lines enclose nothing."""
         polygons: list[tuple[Pair, ...]] = []
-        for index in sorted(shapes.selected_data) or range(shapes.nshapes):
+        for index in range(shapes.nshapes):
             corners, kind = np.asarray(shapes.data[index]), shapes.shape_type[index]
             if kind == "ellipse":
                 angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)[:, None]

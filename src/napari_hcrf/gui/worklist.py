@@ -15,6 +15,7 @@ from napari_hcrf.gui.inference import Job
 from napari_hcrf.gui.workspace import Workspace
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
+from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.shelf import Standing, settings_for, standing_of
 
 
@@ -129,6 +130,18 @@ class Worklist(QObject):
         if (row := self._row_of(job)) is not None:
             row.standing = replace(row.standing, summary=progress.summary)
             self.row_changed.emit(row)
+        elif (
+            isinstance(job.slide, Slide)
+            and job.slide.path in self.rows
+            and progress.summary
+            and not job.region
+        ):
+            # The user has classified it meanwhile, and their choice of model stands.
+            row = self.rows[job.slide.path]
+            if row.job in self.workspace.classifier.waiting:
+                self.workspace.classifier.waiting.remove(row.job)
+            row.job, row.failure = None, ""
+            self._look_up(row)
 
     def _on_ended(self, job: Job, failure: str) -> None:
         if (row := self._row_of(job)) is not None:

@@ -84,8 +84,9 @@ class Workspace(QObject):
         return self.overlays.busy or self._redraw_soon.isActive() or self.saving.under_way
 
     def say(self, text: str) -> None:
-        self.message = text, False
-        self.said.emit(*self.message)
+        if text or not self.saving.failure:
+            self.message = text, False
+            self.said.emit(*self.message)
 
     def complain(self, text: str) -> None:
         if self.message != (text, True):
@@ -136,12 +137,12 @@ class Workspace(QObject):
     def reload(self, afresh: bool = False) -> None:
         if self.case is None:
             return
+        had_run, revision, changed = self.case.run is not None, self.revision, False
         try:
-            had_run, revision = self.case.run is not None, self.case.editor.corrections.revision()
             changed = self.case.reload(afresh)
+            revision = self.case.editor.corrections.revision()
         except HcrfError as error:
             self.complain(str(error))
-            return
         if not had_run and self.case.run is not None:
             self.overlays.add(PROBABILITY)
         if changed or revision != self.revision:
@@ -181,6 +182,8 @@ class Workspace(QObject):
             self.overlays.add(ATTENTION)
         self.reload()
         if self.case is not None:
+            if self.viewer.layers.selection.active is image:  # So that the keys of the tools work at once.
+                self.viewer.layers.selection.active = self.overlays.layers[ATTENTION]
             self.slides.show_pixel_size(self.given_scale().given_mpp)
         self.case_changed.emit()
         self.marks_changed.emit()

@@ -1,6 +1,7 @@
 """One slide under review: its result as it now stands on disk, and what a person can do to it."""
 
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from napari_hcrf.store.result import Result
 from napari_hcrf.store.run import Run
 from napari_hcrf.store.stamps import Mark, Stamp, Step, as_pair
 from napari_hcrf.store.survey import Spot, Surveyor
+
+Decision = Literal["accept", "reject", "revert"]
 
 _MAX_AREA_PIXELS = 1 << 26
 
@@ -80,14 +83,13 @@ class Case:
             sorted(self.summary.fields if self.summary else (), key=lambda field: abs(field.score - 0.5))
         )
 
-    def decide(self, spot: Spot, threshold: float, is_tumour: bool) -> None:
-        """Accept or reject a region that was found at this threshold."""
-        if self.run is None:
-            return
+    def decide(self, spot: Spot, threshold: float, decision: Decision) -> None:
+        """Mark exactly a region that was found at this threshold."""
         # Accepting keeps what was erased from the region, unless that was all of it.
         accept = Mark.TUMOUR if spot.status == "rejected" else Mark.CONFIRM_TUMOUR
-        compute = partial(marking.over_spot, self.run, threshold, spot, accept if is_tumour else Mark.BENIGN)
-        self.editor.add("accept" if is_tumour else "reject", compute=compute)
+        mark = {"accept": accept, "reject": Mark.BENIGN, "revert": Mark.REVERT}[decision]
+        if self.run is not None:
+            self.editor.add(decision, compute=partial(marking.over_spot, self.run, threshold, spot, mark))
 
     def mark_reviewed(self, area: Region) -> None:
         if self.run is None:

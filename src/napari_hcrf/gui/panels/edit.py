@@ -11,12 +11,10 @@ from napari_hcrf.gui.desk import Desk
 from napari_hcrf.gui.drawing import ATTENTION, CHANGES, WET_BENIGN, WET_TUMOUR
 from napari_hcrf.gui.panels.layers import LayerBox
 from napari_hcrf.gui.panels.legend import swatch
-from napari_hcrf.gui.panels.parts import button, column, keyless, row
+from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, button, column, keyless, row
 from napari_hcrf.store.actions import Action
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.stamps import Mark
-
-IN_VIEW, DRAWN, CHOSEN = "What is in view", "Drawn shapes", "The chosen region"
 
 _TOOLS = {
     "paint": ("Brush", "Paint (P). The [ and ] keys change the size. Hold Space to move the slide."),
@@ -50,7 +48,7 @@ class EditPanel(QWidget):
         self.benign.clicked.connect(self._on_benign)
         self.changes = LayerBox(self._workspace, CHANGES, "Show what I changed")
         self.area = keyless(QComboBox())
-        self.area.addItems([IN_VIEW, DRAWN, CHOSEN])
+        self.area.addItems([IN_VIEW, DRAWN])
         self.area.textActivated.connect(self._on_area)
         self.review = button(
             "Mark reviewed", self._review, "All that is shown there is right: make it yours."
@@ -107,21 +105,13 @@ class EditPanel(QWidget):
             layer.events.selected_label.connect(self._show_tool)
 
     def _chosen_area(self) -> Region | None:
-        self._workspace.overlays.commit()
+        workspace = self._workspace
+        workspace.overlays.commit()
         try:
-            if self.area.currentText() != CHOSEN:
-                return (
-                    self._workspace.view_region
-                    if self.area.currentText() == IN_VIEW
-                    else self._workspace.drawn_region
-                )()
+            return workspace.view_region() if self.area.currentText() == IN_VIEW else workspace.drawn_region()
         except HcrfError as error:
-            self._workspace.say(str(error))
+            workspace.say(str(error))
             return None
-        spot = self._desk.reviewer.chosen
-        if spot is None:
-            self._workspace.say("Choose a region under Review first.")
-        return Region.of(spot.box) if spot else None
 
     def _review(self) -> None:
         if self._workspace.running:

@@ -28,6 +28,7 @@ class OpinionPanel(QWidget):
         group.idClicked.connect(self._on_chosen)
         self.note = QPlainTextEdit()
         self.note.setPlaceholderText("Note")
+        self.note.setStyleSheet("QPlainTextEdit {border: 1px solid gray}")
         self.note.setMinimumHeight(40)
         self.note.textChanged.connect(self._on_typed)
         self.signature = label()

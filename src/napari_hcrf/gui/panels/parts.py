@@ -19,6 +19,8 @@ from qtpy.QtWidgets import (
 
 from napari_hcrf.hcrf.summary import Verdict
 
+WHOLE, IN_VIEW, DRAWN = "Whole slide", "What is in view", "Drawn shapes"
+
 # Each is dark enough for white text, so it reads the same in either theme.
 VERDICT_COLOURS: dict[Verdict, str] = {
     "abnormal": "#b3261e",

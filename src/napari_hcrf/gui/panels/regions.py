@@ -102,13 +102,14 @@ class RegionsPanel(QWidget):
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.clicked.connect(self._on_clicked)
         self.next = button("Next (N)", reviewer.next, "Go to the next region. Shift+N goes back.")
-        self.accept = button("Accept (A)", partial(reviewer.decide, True), "This region is tumour.")
-        self.reject = button("Reject (R)", partial(reviewer.decide, False), "This region is benign.")
+        self.accept = button("Accept (A)", partial(reviewer.decide, "accept"), "This region is tumour.")
+        self.reject = button("Reject (R)", partial(reviewer.decide, "reject"), "This region is benign.")
+        self.revert = button("Revert", partial(reviewer.decide, "revert"), "Take your marks off this region.")
         self.doubt = button(
             "Least certain (U)", reviewer.next_doubt, "Go to the next field that the model is unsure of."
         )
         hide = button(
-            "Hide or show (H)",
+            "Hide (H)",
             workspace.overlays.toggle,
             "Take the colours off the tissue, or put them back.",
         )
@@ -124,11 +125,11 @@ class RegionsPanel(QWidget):
         )
         column(
             self,
+            row(self.next, self.accept, self.reject),
+            row(self.doubt, hide, self.revert),
+            row(self.threshold_value, self.threshold, self.reset),
             self.tally,
             self.list,
-            row(self.next, self.accept, self.reject),
-            row(self.doubt, hide),
-            row(self.threshold_value, self.threshold, self.reset),
             margin=4,
         ).setStretchFactor(self.list, 1)
         reviewer.surveyed.connect(self._on_surveyed)
@@ -159,11 +160,11 @@ class RegionsPanel(QWidget):
         self.spots.show(case.slide if case else None, spots)
         if spots:
             self.tally.setText(f"Regions reviewed: {sum(spot.decided for spot in spots)} of {len(spots)}")
+        elif survey and case and case.summary and case.summary.score is not None:
+            self.tally.setText("No regions at this threshold.")
         else:
-            self.tally.setText(
-                "No regions at this threshold." if survey else "Suspicious regions will be listed here."
-            )
-        for control in (self.next, self.accept, self.reject):
+            self.tally.setText("Suspicious regions will be listed here.")
+        for control in (self.next, self.accept, self.reject, self.revert):
             control.setEnabled(bool(spots))
 
     def _on_chosen(self) -> None:

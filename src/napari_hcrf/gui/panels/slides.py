@@ -47,8 +47,10 @@ class SlidesPanel(QWidget):
         self.table.setSortingEnabled(True)
         self.table.sortByColumn(SCORE, Qt.SortOrder.DescendingOrder)
         header = self.table.header()
+        self.table.setStyleSheet("QHeaderView::section {padding: 2px} QTreeView::item {padding: 2px 3px}")
         header.setStretchLastSection(False)
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        for place, widest in ((SCORE, "Score …"), (MODEL, "Not assessable"), (REVIEWED, "Reviewed")):
+            header.resizeSection(place, self.fontMetrics().horizontalAdvance(widest) + 10)
         header.setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
         self.table.itemClicked.connect(self._on_clicked)
         self.tally = label()

@@ -82,7 +82,7 @@ class VerdictCard(Container):
         self.native.layout().insertWidget(2, self.progress)
         # Room for the usual verdict is kept, so that the tabs below do not move under the mouse.
         self.native.layout().insertStretch(4, 1)
-        self.min_height = 10 * self.native.fontMetrics().lineSpacing()
+        self.min_height = 11 * self.native.fontMetrics().lineSpacing()
         notice.native.setStyleSheet("font-style: italic")
         self.headline.native.setToolTip(tooltip(NOT_LOOKED_FOR))
         self.figures.native.setToolTip(
