@@ -1,53 +1,158 @@
-"""Choose the back end for a path or an array."""
+"""Choose the back end for a path or an array. Back ends are imported when first needed."""
 
-import hashlib
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import tifffile
-import zarr
-from PIL import Image
 
 from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Pair
-from napari_hcrf.slides.arrays import ArraySource
+from napari_hcrf.slides import dicom, fingerprint
+from napari_hcrf.slides.arrays import ArraySource, guess_axes
+from napari_hcrf.slides.formats import SUFFIXES, ZARR_METADATA, kind_of, listing
+from napari_hcrf.slides.levels import Completed
+from napari_hcrf.slides.limits import NotOnePictureError
 from napari_hcrf.slides.slide import Slide
+from napari_hcrf.slides.source import Source
+from napari_hcrf.slides.watching import Stamps, Watched
+
+
+class Opened(NamedTuple):
+    source: Source
+    name: str
+    files: list[Path]
+    """Those to watch for changes."""
+    digest: Callable[[], str]
 
 
 def open_slide(path: str | os.PathLike[str]) -> Slide:
-    path = Path(path)
-    if not path.exists():
-        raise SlideError(f"{path} does not exist.")
-    if path.suffix == ".tif":
-        tiff = tifffile.TiffFile(path)
-        mpp = 10_000 / tiff.pages.first.resolution[0]
-        levels = [
-            zarr.open(tiff.series[0].aszarr(level=i), mode="r") for i in range(len(tiff.series[0].levels))
-        ]
-        source = ArraySource(levels, (mpp, mpp))
-    else:
-        source = ArraySource([np.asarray(Image.open(path).convert("RGB"))])
-    digest = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Slide(
-        source,
-        path.name,
-        digest,
-        path.absolute(),
-        source.spacing_um,
-        "file" if source.spacing_um else None,
-        partial(open_slide, path.absolute()),
-    )
+    """Open a file, an OME-Zarr folder or a DICOM folder. Raises SlideError, naming the cause."""
+    return _open(Path(os.path.abspath(path)))  # noqa: PTH100  (resolve would rename a link)
 
 
 def slide_from_array(pixels: Any, name: str = "image", spacing_um: Pair | None = None) -> Slide:
-    """A slide over one RGB array, or a list of them that is a pyramid."""
-    levels = list(pixels) if isinstance(pixels, list | tuple) else [pixels]
-    digest = hashlib.sha256(repr(levels[0].shape).encode() + np.asarray(levels[-1]).tobytes()).hexdigest()
-    return Slide(ArraySource(levels), name, digest, None, spacing_um, "layer" if spacing_um else None)
+    """A slide over one array, or a list of them that is a pyramid: RGB, RGBA, channels first or grey."""
+    with _explained(name):
+        pyramid = isinstance(pixels, list | tuple) and all(hasattr(level, "shape") for level in pixels)
+        levels = [
+            a if hasattr(a, "shape") else np.asarray(a) for a in (pixels if pyramid and pixels else [pixels])
+        ]
+        source = ArraySource(levels, guess_axes(levels[0].shape))
+        digest = fingerprint.of_arrays(source)
+    return Slide(
+        Watched(Completed(source), name), name, digest, None, spacing_um, "layer" if spacing_um else None
+    )
 
 
 def find_slides(folder: str | os.PathLike[str]) -> list[Path]:
-    return sorted(path for path in Path(folder).iterdir() if path.suffix in (".tif", ".png", ".jpg"))
+    """The slides directly in a folder, by name, each once. A folder that is itself a slide gives itself."""
+    folder = Path(folder)
+    with _explained(folder.name or str(folder)):
+        if kind_of(folder) == "zarr":
+            return [folder]
+        found, series = [], dicom.slides_in(folder)
+        entries = listing(folder)
+        # A VMS slide's pixels are JPEG files that start with its name.
+        indexes = tuple(path.stem for path in entries if path.suffix.lower() in (".vms", ".vmu"))
+        for path in entries:
+            kind = kind_of(path)
+            if kind == "folder":
+                found += _dicom_slides(path)
+            elif kind == "dicom":
+                # One that belongs to no slide is listed, so that it is reported and not passed over.
+                if dicom.describe(path)[0] not in series and path.suffix.lower() == ".dcm":
+                    found.append(path)
+            elif kind == "jpeg" and path.name.startswith(indexes):
+                continue
+            elif kind == "zarr" or path.suffix.lower() in SUFFIXES:
+                found.append(path)
+        if len(series) == 1 and not found:
+            return [folder]
+        return sorted(found + [files[0] for files in series.values()])
+
+
+def _dicom_slides(folder: Path) -> list[Path]:
+    try:
+        series = dicom.slides_in(folder)
+    except PermissionError:  # such as a drive's lost+found
+        return []
+    return [folder] if len(series) == 1 else [files[0] for files in series.values()]
+
+
+def _open(path: Path, known: tuple[Stamps, str] | None = None) -> Slide:
+    with _explained(path.name):
+        source, name, files, digest = _back_end(path)
+        watched = Watched(Completed(source), name, files)
+        # Another process need not hash the same files again.
+        hexdigest = known[1] if known and known[0] == watched.stamps else digest()
+    opener = partial(_open, path, (watched.stamps, hexdigest))
+    return Slide(
+        watched, name, hexdigest, path, source.spacing_um, "file" if source.spacing_um else None, opener
+    )
+
+
+def _back_end(path: Path) -> Opened:
+    if path.name in ZARR_METADATA:
+        path = path.parent
+    if not path.stat().st_size and path.is_file():
+        raise SlideError("it is empty")
+    kind, name, files = kind_of(path), path.name, [path]
+    source: Source
+    if kind == "zarr":
+        from napari_hcrf.slides.ome_zarr import ZarrSource
+
+        source = ZarrSource(path)
+        return Opened(
+            source, name, source.metadata_files, partial(fingerprint.of_chunks, source.pixel_folder, source)
+        )
+    if kind == "tiff":
+        from napari_hcrf.slides.tiff import open_tiff
+
+        source = open_tiff(path)
+    elif kind in ("png", "jpeg", "bmp"):
+        from napari_hcrf.slides.pictures import open_picture
+
+        source = open_picture(path, kind)
+    elif kind == "czi":
+        from napari_hcrf.slides.czi import CziSource
+
+        source = CziSource(path)
+    elif kind in ("dicom", "folder"):
+        from napari_hcrf.slides.scanners import ScannerSource
+
+        files, alone = dicom.files_of(path)
+        name = files[0].parent.name if alone else files[0].name
+        source = ScannerSource(files[0])
+    elif kind == "scanner":
+        from napari_hcrf.slides.scanners import ScannerSource, companions
+
+        if path.suffix.lower() == ".mrxs" and not path.with_suffix("").is_dir():
+            raise SlideError(f"its folder {path.stem} is not beside it")
+        source = ScannerSource(path)
+        files += companions(path, source)
+    else:
+        if path.is_file():
+            path.open("rb").close()  # raises the reason, if it could not be read
+        raise SlideError("it is damaged, or not an image in a supported format")
+    return Opened(source, name, files, partial(fingerprint.of_files, files, source))
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    """Make one sentence of whatever a library raises."""
+    try:
+        yield
+    except SlideError as error:
+        kind = NotOnePictureError if isinstance(error, NotOnePictureError) else SlideError
+        raise kind(f"{name} cannot be opened: {error}.") from error
+    except FileNotFoundError as error:
+        raise SlideError(f"{error.filename or name} does not exist.") from error
+    except MemoryError as error:
+        raise SlideError(f"{name} cannot be opened: there is not enough memory.") from error
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
+        raise SlideError(f"{name} cannot be opened: {reason}.") from error

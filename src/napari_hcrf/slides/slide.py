@@ -5,48 +5,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from types import MappingProxyType
-from typing import Literal, Protocol, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from napari_hcrf.errors import SlideError, UnknownScaleError
 from napari_hcrf.geometry import Box, Pair, Shape
 from napari_hcrf.settings import Settings
-from napari_hcrf.slides.resample import bands, resample
+from napari_hcrf.slides.resample import filter_for, resample
+from napari_hcrf.slides.source import Source
 
 ScaleSource = Literal["file", "layer", "mpp", "magnification"]
 
 # A level this much coarser than the request is enlarged rather than reading the next, 16 times larger.
 LEVEL_TOLERANCE = 1.15
 # The most level pixels along a side that one step of resampling holds.
-PIECE = 4096
-
-
-class Source(Protocol):
-    """A back end. `read` may be called from several threads at once."""
-
-    shapes: list[Shape]
-    """Rows and columns of each level, finest first."""
-
-    spacing_um: Pair | None
-    """Height and width of a level-0 pixel, or None when the file states none that can be believed."""
-
-    origin: Shape = (0, 0)
-    """Where level 0 starts on the scanner's canvas, for formats that are cropped to what was scanned."""
-
-    properties: Mapping[str, str] = MappingProxyType({})
-    """OpenSlide's properties, for the formats that it reads. They may name the patient."""
-
-    icc_profile: bytes | None = None
-
-    brightfield: bool = True
-    """False when the file says that it holds grey levels or fluorescence, whatever the pixels look like."""
-
-    def read(self, level: int, box: Box) -> np.ndarray:
-        """uint8 RGB of a box inside the level. Raises UnreadableRegionError for damaged data."""
-
-    def close(self) -> None: ...
+PIECE = 2560
 
 
 @dataclass(frozen=True)
@@ -66,6 +40,10 @@ class Slide:
 
     def __exit__(self, *_: object) -> None:
         self.source.close()
+
+    def __deepcopy__(self, _: object) -> Self:
+        # napari copies a layer's metadata when the layer is duplicated, and open files cannot be copied.
+        return self
 
     @property
     def shape(self) -> Shape:
@@ -137,10 +115,10 @@ class Slide:
         pixels = np.empty((*box.shape, 3), np.uint8)
         for place in Box.of(box.shape).tiles(side):
             piece = place.shift(box.top, box.left)
-            down = bands(piece.top, piece.bottom, ratio[0], shape[0])
-            across = bands(piece.left, piece.right, ratio[1], shape[1])
-            needed = Box(down[0].first, across[0].first, down[-1].last, across[-1].last)
-            pixels[place.slices] = resample(self.source.read(level, needed), down, across)
+            down = filter_for(piece.top, piece.bottom, ratio[0], shape[0])
+            across = filter_for(piece.left, piece.right, ratio[1], shape[1])
+            needed = Box(down.first, across.first, down.last, across.last)
+            resample(self.source.read(level, needed), down, across, pixels[place.slices])
         return pixels
 
     def _level_for(self, step: Pair) -> int:

@@ -7,6 +7,7 @@ import hashlib
 import math
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ from PIL import Image
 
 from napari_hcrf.files import replacing
 from napari_hcrf.geometry import Box, Shape
-from napari_hcrf.slides.slide import Slide, Source
+from napari_hcrf.slides.blocks import Blocks
+from napari_hcrf.slides.slide import Slide
+from napari_hcrf.slides.source import Source
 from napari_hcrf.slides.textures import GLASS, texture
 
 SAMPLE_SHAPE = (3072, 4096)
@@ -34,17 +37,17 @@ class SyntheticSource(Source):
         self.spacing_um = (mpp, mpp)
         self._mpp, self._seed, self._cancer = mpp, seed, cancer
         self._lattice = np.random.default_rng(seed).uniform(-1, 1, (61, 67)).astype(np.float32)
+        self._levels = [
+            Blocks(size, (TILE, TILE), partial(self.paint, i)) for i, size in enumerate(self.shapes)
+        ]
 
     def read(self, level: int, box: Box) -> np.ndarray:
-        pixels = np.empty((*box.shape, 3), np.uint8)
-        for part in box.tiles(2 * TILE):
-            pixels[part.within(box).slices] = self._paint(level, part)
-        return pixels
+        return self._levels[level].read(box)
 
-    def close(self) -> None:
-        """Nothing is held open."""
+    def __reduce__(self) -> tuple[type, tuple[Shape, float, int, bool]]:
+        return SyntheticSource, (self.shapes[0], self._mpp, self._seed, self._cancer)
 
-    def _paint(self, level: int, box: Box) -> np.ndarray:
+    def paint(self, level: int, box: Box) -> np.ndarray:
         mpp = self._mpp * LEVEL_FACTOR**level
         height, width = (side * self._mpp for side in self.shapes[0])
         short = min(height, width)
@@ -121,12 +124,12 @@ def write_synthetic(
     """Write the slide, a tile at a time, as a pyramidal JPEG TIFF that states its pixel size."""
     import tifffile
 
-    source = synthetic_slide(shape, mpp, seed, cancer).source
+    source = SyntheticSource(shape, mpp, seed, cancer)
 
     def tiles(level: int) -> Iterator[np.ndarray]:
         for box in Box.of(source.shapes[level]).tiles(TILE):
             # Whole tiles: the writer would pad with black, which rings into the picture.
-            yield source.read(level, Box(box.top, box.left, box.top + TILE, box.left + TILE))
+            yield source.paint(level, Box(box.top, box.left, box.top + TILE, box.left + TILE))
 
     with replacing(Path(path)) as scratch, tifffile.TiffWriter(scratch, bigtiff=True) as tiff:
         for level, level_shape in enumerate(source.shapes):
