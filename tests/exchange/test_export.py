@@ -6,7 +6,7 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
-from PIL import Image, ImageColor
+from PIL import Image, ImageCms, ImageColor
 
 from napari_hcrf import classify
 from napari_hcrf.errors import ExchangeError, SettingsError, SlideError, UnreadableRegionError
@@ -145,6 +145,18 @@ def test_a_small_region_is_enlarged_and_outlines_leave_the_tissue_clear(correcte
     pixels = exported(corrected, "overlay", tmp_path / "o.png", box=Box(380, 680, 460, 760), style="outlines")
     assert tuple(pixels[160, 360]) == ImageColor.getrgb(palette.TUMOUR)
     assert tuple(pixels[360, 360]) == (40, 40, 40)
+
+
+def test_an_overlay_has_the_colours_of_the_slides_profile(make_result, slide_path, tmp_path):
+    slide, profile = (
+        open_slide(slide_path),
+        ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(),
+    )
+    slide.source.icc_profile = (
+        profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+    )
+    pixels = exported(make_result(0), "overlay", tmp_path / "o.png", slide=slide)
+    assert pixels[0, 0].tolist() == pytest.approx([200, 160, 230], abs=1)
 
 
 def test_scale_bar_is_round_and_true():

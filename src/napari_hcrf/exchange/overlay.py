@@ -10,6 +10,7 @@ from napari_hcrf.exchange.choices import Progress, Style, silent
 from napari_hcrf.exchange.findings import Findings
 from napari_hcrf.exchange.planes import Kind, band_plane, kind_plane, uniform_value
 from napari_hcrf.geometry import Box
+from napari_hcrf.slides.colour import to_display
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide
 
@@ -28,6 +29,7 @@ _SALVAGE_PX = 128
 class Overlay:
     def __init__(self, findings: Findings, slide: Slide, style: Style, line_px: int = 3) -> None:
         self.findings, self.slide, self.style, self._line_px = findings, slide, style, line_px
+        self._to_display = to_display(slide.source.icc_profile)
         self.kinds_drawn: set[Kind] = set()
         self._kinds, self._bands = kind_plane(findings), band_plane(findings)
 
@@ -82,7 +84,7 @@ class Overlay:
     def _tissue(self, box: Box, step: int) -> np.ndarray:
         """Damaged parts of the slide are dark, so that they cannot pass as glass."""
         pixels, unreadable = read_what_remains(self.slide, box, (step, step), _SALVAGE_PX)
-        pixels = np.require(pixels, requirements=["W", "O"])
+        pixels = np.require(self._to_display(pixels), requirements=["W", "O"])
         if unreadable.any():
             self.kinds_drawn.add(Kind.NOT_ANALYSED)
             _tint(pixels, unreadable, palette.NOT_ANALYSED, 1)
