@@ -21,7 +21,7 @@ PIECE_BYTES = 64 << 10
 
 
 def of_files(files: Sequence[Path], source: Source) -> str:
-    """Large compressed files are sampled: there, other pixels mean another length and shifted bytes."""
+    """Large compressed files are sampled: there, other pixels all but always mean another length."""
     whole = not source.compressed or sum(file.stat().st_size for file in files) <= WHOLE_BYTES
     return _digest(source, sorted(_of_file(file, whole) for file in files))
 

@@ -73,7 +73,10 @@ class TiffSource(StoredSource):
             )
         file, lock = path.open("rb"), threading.Lock()
         self._close_file = weakref.finalize(self, file.close)
-        self._planes = [[Plane(page, file, lock) for page in pages] for pages in level_pages(tiff, main)]
+        self._planes = [
+            [Plane(page, file, lock, i * main.is_truncated) for i, page in enumerate(pages)]
+            for pages in level_pages(tiff, main)
+        ]
         super().__init__(
             [level[0].shape for level in self._planes], [level[0].block for level in self._planes]
         )

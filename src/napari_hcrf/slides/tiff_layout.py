@@ -40,12 +40,12 @@ def level_pages(tiff: TiffFile, main: TiffPageSeries) -> list[list[Any]]:
         if _is_copy(level, main) and (level.axes, level.dtype) == (main.axes, main.dtype)
     ]
     by_shape = {_shape(level): level for level in (*loose, *main.levels)}
-    planes = math.prod(size for axis, size in zip(main.axes, main.shape, strict=True) if axis not in "YXS")
-    coloured = main.keyframe.samplesperpixel >= 3
-    if coloured and len(main) > 1 and not tiff.is_svs:
-        raise NotOnePictureError(f"it holds {len(main)} pictures; save the one to analyse by itself")
-    count = 3 if planes == 3 and len(main) == 3 and not coloured else 1
-    pages = [[by_shape[shape][i] for i in range(count)] for shape in sorted(by_shape, reverse=True)]
+    planes = main.size // main.keyframe.size
+    if main.keyframe.samplesperpixel >= 3 and planes > 1 and not tiff.is_svs:
+        raise NotOnePictureError(f"it holds {planes} pictures; save the one to analyse by itself")
+    count = 3 if planes == 3 and main.keyframe.samplesperpixel == 1 else 1
+    levels = [by_shape[shape] for shape in sorted(by_shape, reverse=True)]
+    pages = [[level[0 if main.is_truncated else i] for i in range(count)] for level in levels]
     if any(page is None or page.parent is not tiff for level in pages for page in level):
         raise NotOnePictureError("some of its planes are missing or lie in other files")
     return pages

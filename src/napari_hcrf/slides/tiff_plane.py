@@ -15,14 +15,15 @@ RAW_STRIP_ROWS = 32
 
 
 class Plane:
-    def __init__(self, page: Any, file: BinaryIO, lock: threading.Lock) -> None:
+    def __init__(self, page: Any, file: BinaryIO, lock: threading.Lock, skip: int = 0) -> None:
+        """`skip` counts planes on from `page`, as ImageJ describes only the first of a large stack."""
         self._file, self._lock = file, lock
         self.key = key = page.keyframe
         self.shape: Shape = key.imagelength, key.imagewidth
         self.block: Shape = (
             (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, key.imagewidth)
         )
-        self._offsets = np.array(page.dataoffsets, np.int64)
+        self._offsets = np.array(page.dataoffsets, np.int64) + skip * key.nbytes
         self._counts = np.array(page.databytecounts, np.int64)
         if (self._offsets + self._counts).max(initial=0) > page.parent.filehandle.size:
             raise SlideError("it is truncated; copy it again")
