@@ -47,7 +47,7 @@ def test_the_reader_takes_slides_and_leaves_the_rest(picture, tmp_path):
     tifffile.imwrite(path, picture)
     assert get_reader([path, path]) is None
     [(data, options, _)] = get_reader(path)(path)
-    assert np.array_equal(data, picture) and "scale" not in options
+    assert np.array_equal(data.compute(), picture) and "scale" not in options
     (tmp_path / "empty.svs").touch()
     with pytest.raises(SlideError, match="empty"):
         get_reader(str(tmp_path / "empty.svs"))(path)

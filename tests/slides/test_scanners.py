@@ -1,13 +1,16 @@
 """Real files, and generated ones in the makers' layouts, against OpenSlide."""
 
 import shutil
+import struct
 
+import imagecodecs
 import numpy as np
 import openslide
 import pytest
 import tifffile
+from PIL import Image
 
-from napari_hcrf.errors import UnreadableRegionError
+from napari_hcrf.errors import SlideError, UnreadableRegionError
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.opening import find_slides, open_slide
 
@@ -91,3 +94,74 @@ def test_openslide_reads_on_after_an_error(scn, picture):
     with pytest.raises(UnreadableRegionError):
         slide.read(Box.of(slide.shape))
     assert np.array_equal(slide.read(Box(0, 0, 96, 128), (4, 4)), picture[:384:4, :512:4])
+
+
+SLIDEDAT = """[GENERAL]
+SLIDE_ID=id
+IMAGENUMBER_X=4
+IMAGENUMBER_Y=4
+OBJECTIVE_MAGNIFICATION=20
+[HIERARCHICAL]
+INDEXFILE=Index.dat
+HIER_COUNT=1
+HIER_0_NAME=Slide zoom level
+HIER_0_COUNT=1
+HIER_0_VAL_0_SECTION=LEVEL
+NONHIER_COUNT=1
+NONHIER_0_NAME=Other
+NONHIER_0_COUNT=1
+[DATAFILE]
+FILE_COUNT=1
+FILE_0=Data0000.dat
+[LEVEL]
+IMAGE_CONCAT_FACTOR=0
+OVERLAP_X=0
+OVERLAP_Y=0
+MICROMETER_PER_PIXEL_X=0.25
+MICROMETER_PER_PIXEL_Y=0.26
+IMAGE_FILL_COLOR_BGR=0
+DIGITIZER_WIDTH=128
+DIGITIZER_HEIGHT=128
+IMAGE_FORMAT=PNG
+"""
+
+
+def write_mirax(path, tile):
+    """The same tile at (1, 2) and (2, 3) of a grid of four by four."""
+    folder, data = path.with_suffix(""), imagecodecs.png_encode(tile.copy())
+    folder.mkdir()
+    path.write_bytes(b"\xff\xd8\xff")
+    (folder / "Slidedat.ini").write_text(SLIDEDAT)
+    (folder / "Data0000.dat").write_bytes(data)
+    pointers, tiles = [15, 0, 19, 0, 27], [2, 0, 6, 0, len(data), 0, 11, 0, len(data), 0]
+    (folder / "Index.dat").write_bytes(b"01.02id" + struct.pack("<15i", *pointers, *tiles))
+    return path
+
+
+def test_mirax_is_white_where_unscanned_and_known_by_its_data(picture, tmp_path):
+    slide = open_slide(write_mirax(tmp_path / "a.mrxs", picture[:128, :128]))
+    assert (slide.origin, slide.shape, slide.spacing_um) == ((128, 256), (256, 256), (0.26, 0.25))
+    found = slide.read(Box.of(slide.shape))
+    assert np.array_equal(found[128:, 128:], picture[:128, :128]) and (found[:128, 128:] == 255).all()
+    assert {file.name for file in slide.source.files} == {"a.mrxs", "Index.dat", "Data0000.dat"}
+    assert open_slide(write_mirax(tmp_path / "b.mrxs", picture[1:129, :128])).fingerprint != slide.fingerprint
+    (tmp_path / "b" / "Index.dat").unlink()
+    with pytest.raises(SlideError, match="cannot be opened"):
+        open_slide(tmp_path / "b.mrxs")
+
+
+def test_aperio_jpeg_2000_in_luma_and_chroma(picture, pixels_of, tmp_path):
+    tile = picture[:256, :256]
+    ycbcr = np.array(Image.fromarray(tile).convert("YCbCr"))
+    tifffile.imwrite(
+        tmp_path / "a.svs",
+        iter([imagecodecs.jpeg2k_encode(ycbcr, codecformat="j2k", mct=False)]),
+        shape=tile.shape,
+        dtype=np.uint8,
+        tile=(256, 256),
+        compression=33003,
+        photometric="rgb",
+        description="Aperio Image Library\n|MPP = 0.25",
+        metadata=None,
+    )
+    assert np.abs(pixels_of(tmp_path / "a.svs").astype(int) - tile).max() <= 4

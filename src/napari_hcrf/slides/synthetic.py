@@ -22,7 +22,7 @@ from napari_hcrf.slides.textures import GLASS, texture
 
 SAMPLE_SHAPE = (3072, 4096)
 TILE = 256
-LEVEL_FACTOR = 4
+LEVEL_FACTOR = 2
 # As shares of the slide's height and width; the radius as a share of its shorter side.
 FOCUS_CENTRE = (0.44, 0.64)
 FOCUS_RADIUS = 0.19
@@ -31,7 +31,7 @@ FOCUS_RADIUS = 0.19
 class SyntheticSource(Source):
     def __init__(self, shape: Shape, mpp: float, seed: int, cancer: bool) -> None:
         self.shapes = [shape]
-        while max(self.shapes[-1]) > 2 * TILE:
+        while max(self.shapes[-1]) > TILE // 2:
             rows, columns = self.shapes[-1]
             self.shapes.append((math.ceil(rows / LEVEL_FACTOR), math.ceil(columns / LEVEL_FACTOR)))
         self.spacing_um = (mpp, mpp)
@@ -132,7 +132,8 @@ def write_synthetic(
             yield source.paint(level, Box(box.top, box.left, box.top + TILE, box.left + TILE))
 
     with replacing(Path(path)) as scratch, tifffile.TiffWriter(scratch, bigtiff=True) as tiff:
-        for level, level_shape in enumerate(source.shapes):
+        # Every other level, four times apart, as scanners write them.
+        for level, level_shape in list(enumerate(source.shapes))[::2]:
             tiff.write(
                 tiles(level),
                 shape=(*level_shape, 3),
