@@ -1,5 +1,6 @@
 """Options and error handling that the commands share."""
 
+import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,8 @@ def new_app(purpose: str) -> typer.Typer:
 
 def run_app(app: typer.Typer, words: list[str] | None = None) -> None:
     """Run a command, and end on one sentence when the fault is one that the user can mend."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot spell every file name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(words)
     except HcrfError as error:

@@ -23,6 +23,8 @@ class TrunkSpec(Strict):
     """The input is enlarged this much first, which gives finer features."""
     decoder_stages: int = Field(2, ge=1, le=4)
     """How many of the last stages the decoder merges."""
+    adapted: bool = False
+    """Whether it has an adapter, which holds what was learnt from corrections."""
 
     @property
     def roles(self) -> tuple[Role, ...]:

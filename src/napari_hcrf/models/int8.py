@@ -37,7 +37,7 @@ def convert(trunk: nn.Module) -> bool:
     for name, layer in list(trunk.named_modules()):
         if isinstance(layer, Conv):
             # The decoder resizes and adds in float, and the heads read float.
-            trunk.set_submodule(name, Int8Conv(layer, gives_float=name.startswith(("laterals", "neck"))))
+            trunk.set_submodule(name, Int8Conv(layer, gives_float="laterals" in name or name == "neck"))
     return True
 
 

@@ -11,6 +11,7 @@ from napari_hcrf.models.layers import Conv
 from napari_hcrf.models.network import Network
 
 _DECODER_WIDTH = 64
+ADAPTER_WIDTH = 64
 
 
 class Block(nn.Module):
@@ -23,6 +24,19 @@ class Block(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.second(self.first(features), self.shortcut(features))
+
+
+class Adapter(nn.Module):
+    """Two dense layers on each site's features, whose output is added to the log odds."""
+
+    def __init__(self, widths: list[int], roles: int) -> None:
+        super().__init__()
+        self.laterals = nn.ModuleList(Conv(width, ADAPTER_WIDTH, 1, relu=False) for width in widths)
+        self.from_neck = nn.Conv2d(_DECODER_WIDTH, ADAPTER_WIDTH, 1)
+        self.change = nn.Conv2d(ADAPTER_WIDTH, roles, 1)
+
+    def forward(self, stages: list[Tensor], neck: Tensor) -> Tensor:
+        return self.change(_merge(self.laterals, stages).add_(self.from_neck(neck)).relu_())
 
 
 class Trunk(Network):
@@ -40,6 +54,7 @@ class Trunk(Network):
         head_size = 3 if len(merged) > 1 else 1
         self.neck = Conv(_DECODER_WIDTH, _DECODER_WIDTH, head_size)
         self.heads = nn.Conv2d(_DECODER_WIDTH, len(self.roles), 1)
+        self.adapter = Adapter(merged, len(self.roles)) if spec.adapted else None
 
         strides = [4 << stage for stage in range(len(widths))]
         reach = 5 + sum(2 * count * stride for count, stride in zip(spec.blocks, strides, strict=True))
@@ -50,19 +65,23 @@ class Trunk(Network):
         self.reach_px = -(-reach // self.enlarge) + self.enlarge - 1
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.decode(self.encode(pixels))
+        stages, neck = self.features(pixels)
+        logits = self.heads(neck)
+        return logits if self.adapter is None else logits + self.adapter(stages, neck)
 
-    def encode(self, pixels: Tensor) -> list[Tensor]:
-        """The outputs of the stages that the decoder merges, coarsest first."""
+    def features(self, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The outputs of the stages that the decoder merges, coarsest first, and the decoder's own."""
         if self.enlarge > 1:
             pixels = functional.interpolate(pixels, scale_factor=self.enlarge, mode="bilinear")
-        features = [self.stem(pixels)]
+        outputs = [self.stem(pixels)]
         for stage in self.stages:
-            features.append(stage(features[-1]))
-        return features[::-1][: len(self.laterals)]
+            outputs.append(stage(outputs[-1]))
+        stages = outputs[::-1][: len(self.laterals)]
+        return stages, self.neck(_merge(self.laterals, stages).relu_())
 
-    def decode(self, stages: list[Tensor]) -> Tensor:
-        merged, *finer = (lateral(each) for lateral, each in zip(self.laterals, stages, strict=True))
-        for lateral in finer:
-            merged = functional.interpolate(merged, scale_factor=2, mode="bilinear").add_(lateral)
-        return self.heads(self.neck(merged.relu()))
+
+def _merge(laterals: nn.ModuleList, stages: list[Tensor]) -> Tensor:
+    merged, *finer = (lateral(each) for lateral, each in zip(laterals, stages, strict=True))
+    for lateral in finer:
+        merged = functional.interpolate(merged, scale_factor=2, mode="bilinear").add_(lateral)
+    return merged

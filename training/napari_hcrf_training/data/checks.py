@@ -19,7 +19,14 @@ _SPLIT_CYCLE: tuple[Split, ...] = ("train", "val", "test", "train", "train")
 def load_items(
     folders: Sequence[Path], mpp: float | None = None, other_labels: Sequence[str] | None = None
 ) -> list[Item]:
-    """Every image of the data sets, with its size, pixel size and split.
+    """The checked items, each in a split."""
+    return _with_splits(checked_items(folders, mpp, other_labels))
+
+
+def checked_items(
+    folders: Sequence[Path], mpp: float | None, other_labels: Sequence[str] | None
+) -> list[Item]:
+    """Every image of the data sets, with its size and pixel size.
 
     `mpp` stands in where neither the index nor the file has one. Labels besides abnormal, normal and
     `other_labels` are faults, unless that is None.
@@ -38,7 +45,7 @@ def load_items(
     faults += _leaks(items)
     if faults:
         raise DataError("\n".join([f"The data has {len(faults)} fault{'s' * (len(faults) > 1)}:", *faults]))
-    return _with_splits(items)
+    return items
 
 
 def load_split(folders: Sequence[Path], split: Split, mpp: float | None = None) -> list[Item]:

@@ -23,7 +23,7 @@ _SHARPNESS = (0.8, 2.3)
 
 def augment(batch: Batch, changes: Augmentation) -> Batch:
     """Runs on the batch's device, and draws from torch's generator."""
-    pixels, labels = batch.pixels.float().contiguous(), batch.labels
+    pixels, labels = batch.pixels.contiguous(), batch.labels
 
     def uniform(low: float, high: float, channels: int = 1) -> Tensor:
         return torch.empty(len(pixels), channels, 1, 1, device=pixels.device).uniform_(low, high)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +12,11 @@ from torch.nn import functional
 from napari_hcrf.files import replacing
 from napari_hcrf.models.description import Scale
 from napari_hcrf.models.network import Network
-from napari_hcrf.models.trunk import Trunk
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.fitting import compute
 from napari_hcrf_training.fitting.augment import augment
 from napari_hcrf_training.fitting.losses import loss
 from napari_hcrf_training.fitting.mining import Mined, mine
-from napari_hcrf_training.fitting.ranges import measure_ranges
 from napari_hcrf_training.fitting.sampling import Batch, Sampler
 from napari_hcrf_training.recipe import Recipe
 
@@ -60,17 +58,21 @@ class DenseTraining:
                 self._save(checkpoint)
                 saved = time.monotonic()
             on_step(step + 1, schedule.steps)
-        if isinstance(self.network.eval(), Trunk) and not compute.rank():
-            measure_ranges(
-                self.network, [self._batch(sampler, schedule.steps + extra).pixels for extra in range(4)]
-            )
+        self.network.eval()
         return self.losses
 
-    def _batch(self, sampler: Sampler, step: int) -> Batch:
+    def examples(self, count: int) -> Iterator[Batch]:
+        """Batches that training has not drawn; every other one keeps its own stain."""
+        sampler = Sampler(self.chips, self.schedule, self.mined)
+        for extra in range(count):
+            yield self._batch(sampler, self.schedule.steps + extra, restain=extra % 2 == 0)
+
+    def _batch(self, sampler: Sampler, step: int, restain: bool = True) -> Batch:
         random = np.random.default_rng([self.seed, step, compute.rank() + 1])
         torch.manual_seed(random.integers(2**62))
         batch = sampler.draw(max(2, self.schedule.batch // compute.ranks()), random)
-        return augment(Batch(*(each.to(self.device) for each in batch)), self.schedule.augmentation)
+        batch = Batch(batch.pixels.to(self.device).float(), batch.labels.to(self.device))
+        return augment(batch, self.schedule.augmentation) if restain else batch
 
     def _step(self, network: torch.nn.Module, sampler: Sampler, step: int) -> float:
         schedule, description = self.schedule, self.recipe.model

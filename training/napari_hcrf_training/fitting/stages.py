@@ -16,6 +16,7 @@ from napari_hcrf.models.network import Network
 from napari_hcrf.models.patch_network import PatchNetwork
 from napari_hcrf.models.trunk import Trunk
 from napari_hcrf.settings import Device, Settings
+from napari_hcrf_training.adapting.memory import remember
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.data.item import Item, Split
 from napari_hcrf_training.errors import DataError
@@ -26,6 +27,7 @@ from napari_hcrf_training.fitting.calibration import calibrated, choose_threshol
 from napari_hcrf_training.fitting.dense import DenseTraining
 from napari_hcrf_training.fitting.heads import fit_head, mask_patches
 from napari_hcrf_training.fitting.pretrained import start_from_imagenet
+from napari_hcrf_training.fitting.ranges import measure_ranges
 from napari_hcrf_training.fitting.weights import patch_weights, potential_weights
 from napari_hcrf_training.observe import Observation, Planes, confusion, four_potentials, observe, smoothed
 from napari_hcrf_training.progress import Bars, tracked
@@ -42,6 +44,7 @@ class Stages:
     work: Path
     bars: Bars
     losses: dict[str, list[float]] = field(default_factory=dict)
+    memories: dict[str, torch.Tensor] = field(default_factory=dict)
 
     def train_convolutions(self) -> None:
         for scale, name, network in self._networks():
@@ -52,6 +55,9 @@ class Stages:
             with closing(self._chips(scale, "hcrf", self._for_hcrf(scale))) as chips, self.bars(name) as show:
                 training = DenseTraining(network, self.recipe, scale, chips)
                 self.losses[name] = training.run(self._checkpoint(name), show)
+                if isinstance(network, Trunk) and not compute.rank():
+                    measure_ranges(network, [batch.pixels for batch in training.examples(4)])
+                    self.memories[scale.name] = remember(network, training.examples)
 
     def train_patch_networks(self) -> None:
         """Then search for their weights, where a scale has several."""

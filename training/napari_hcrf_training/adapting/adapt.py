@@ -1,0 +1,152 @@
+"""Make an adapted model, and show what adapting does on corrections that are held aside."""
+
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from napari_hcrf.errors import ModelError
+from napari_hcrf.models.catalogue import model_folder
+from napari_hcrf.models.devices import choose_device
+from napari_hcrf.models.model import Model
+from napari_hcrf.models.trunk import Trunk
+from napari_hcrf.settings import Device, Settings
+from napari_hcrf_training.adapting import sites as table
+from napari_hcrf_training.adapting.adapter import fit_adapter
+from napari_hcrf_training.adapting.memory import SITES, load_memories, save_memories
+from napari_hcrf_training.card import write_card
+from napari_hcrf_training.data.chips import Chips
+from napari_hcrf_training.data.item import Item
+from napari_hcrf_training.errors import DataError
+from napari_hcrf_training.evaluation.measures import rounded, segmentation_measures
+from napari_hcrf_training.fitting.fit import publish, refuse_existing
+from napari_hcrf_training.observe import confusion, observe
+from napari_hcrf_training.recipe import Schedule
+
+_HELD_ASIDE = slice(2, None, 5)
+_CUTTING = Schedule(steps=1, shares={}, chips_per_image=100)
+
+
+def adapt(
+    name: str, items: Sequence[Item], out: Path, device: Device, on_progress: Callable[[float], object]
+) -> dict[str, Any]:
+    """The measures come from a trial without every fifth masked field; the model written learns from all."""
+    refuse_existing(out)
+    folder = model_folder(name)
+    memories, original = load_memories(folder), Model.load(folder).to(choose_device(device))
+    items = [item for item in items if item.kind in ("marked", "reviewed", "normal")]
+    held = [item for item in items if item.mask][_HELD_ASIDE]
+    torch.manual_seed(0)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
+        work = Path(scratch)
+        sites = _sites(original, items, work, on_progress)
+        held_numbers = torch.tensor([items.index(item) for item in held], dtype=torch.long)
+        if held:
+            rest = {
+                scale: each.where(~torch.isin(each.owners.cpu(), held_numbers))
+                for scale, each in sites.items()
+            }
+            _adapted(original, rest, memories, out.name).save(work / "trial")
+        on_progress(0.7)
+        before, after = (
+            _measure(held, Settings(str(each), device=device, out=work / "results"))
+            for each in (folder, work / "trial")
+        )
+        on_progress(0.85)
+        model = _adapted(original, sites, memories, out.name)
+        model.save(work / "model")
+        save_memories(
+            {scale: _with_new(each, sites.get(scale)) for scale, each in memories.items()}, work / "model"
+        )
+        origin = f"It is {original.description.name}, adapted to the corrections below. "
+        write_card(
+            work / "model", model.description, [replace(item, split="train") for item in items], origin
+        )
+        publish(work / "model", out)
+    return {"model": str(out), "before": before, "after": after, "held_aside": len(held)}
+
+
+def _sites(
+    model: Model, items: Sequence[Item], work: Path, on_progress: Callable[[float], object]
+) -> dict[str, table.Sites]:
+    found, scales = {}, model.description.scales
+    for number, scale in enumerate(scales):
+        usable = [item for item in items if item.coarsest_mpp <= scale.max_mpp]
+        parts = []
+        with closing(
+            Chips(usable, model.description.mpp / scale.zoom, _CUTTING, work / str(number))
+        ) as chips:
+            for part in table.collect(_trunk(model, scale.name), chips):
+                parts.append(part)
+                on_progress(0.6 * (number + len(parts) / len(chips)) / len(scales))
+        if parts:
+            sites = table.joined(parts)
+            owners = torch.tensor([items.index(item) for item in usable], device=sites.owners.device)
+            sites = sites._replace(owners=owners[sites.owners])
+            # A finer scale looks for particular cells, which most tumour lacks. So it only keeps what it found.
+            found[scale.name] = (
+                sites.where((sites.tumour == 0) | (sites.logits[:, 0] > 0)) if number else sites
+            )
+    if not any(len(each.tumour) for each in found.values()):
+        raise DataError(
+            "The corrections cover no tissue that this model can read, so there is nothing to learn."
+        )
+    return found
+
+
+def _adapted(
+    original: Model, sites: dict[str, table.Sites], memories: dict[str, torch.Tensor], name: str
+) -> Model:
+    sites = {scale: each for scale, each in sites.items() if len(each.tumour)}
+    scales = tuple(
+        scale.model_copy(update={"networks": (scale.networks[0].model_copy(update={"adapted": True}),)})
+        if scale.name in sites
+        else scale
+        for scale in original.description.scales
+    )
+    description = original.description.model_copy(update={"name": name[:100], "scales": scales})
+    model = Model(description).to(next(original.parameters()).device).eval()
+    model.load_state_dict(original.state_dict(), strict=False)
+    cut = math.log(description.threshold / (1 - description.threshold))
+    for scale, each in sites.items():
+        adapter = _trunk(model, scale).adapter
+        assert adapter is not None
+        fit_adapter(adapter, each, memories[scale], cut, is_first=_trunk(original, scale).adapter is None)
+    return model
+
+
+def _trunk(model: Model, scale: str) -> Trunk:
+    trunk, *others = model.networks(scale)
+    if others or not isinstance(trunk, Trunk):
+        raise ModelError(
+            f"The model {model.description.name} cannot be adapted: each scale must be one trunk."
+        )
+    return trunk
+
+
+def _with_new(memory: torch.Tensor, sites: table.Sites | None) -> torch.Tensor:
+    """So that the next adaptation keeps this one."""
+    if sites is None:
+        return memory
+    return torch.cat([memory, sites.features[torch.randperm(len(sites.features))[: SITES // 8]].cpu()])
+
+
+def _measure(items: Sequence[Item], settings: Settings) -> dict[str, float | None]:
+    """Over all the items' known pixels together."""
+    counts = np.zeros(4, int)
+    for observation in (observe(item, settings) for item in items):
+        assert observation.histograms is not None
+        counts += confusion(observation.histograms[0], observation.found.run.layout.threshold)
+    found = segmentation_measures(counts)
+    has_tumour = np.isfinite(found["recall"])
+    return {
+        "dice": rounded(found["dice"]) if has_tumour else None,
+        "false_alarm_share": rounded(1 - found["specificity"]),
+    }
