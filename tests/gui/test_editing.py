@@ -299,7 +299,11 @@ def test_every_layer_that_explains_draws_from_the_store(reviewing, settle, look_
         return workspace.viewer.layers[name].get_value(workspace.view.to_world(point), world=True)
 
     assert [layer.name for layer in workspace.viewer.layers][1:] == list(OVERLAYS)
-    assert [shown(name) for name in ("Probability", "Pixel unary", "Patch binary")] == [5, 5, 5]
+    assert [shown(name) for name in ("Probability", "Pixel unary", "Patch binary")] == [0, 5, 5]
+    assert shown("Probability", (300, 470)) == 5
+    attention(desk).visible = False
+    settle(desk)
+    assert shown("Probability") == 5
     assert (shown("CPEL patches", (385, 445)), shown("Tissue analysed")) == (4, 1)
     assert (shown("My changes"), shown("My changes", (300, 470))) == (Mark.BENIGN, 0)
     assert (shown("CPEL fields", (2, 50)), shown("CPEL fields", (50, 50))) == (5, 0)

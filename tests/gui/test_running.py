@@ -18,7 +18,7 @@ from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
 from napari_hcrf.store.result import Result
 
-LONG = (12_000, 12_000)
+LONG = (6000, 6000)
 
 
 def headline(desk):

@@ -136,8 +136,9 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
     viewer.window.remove_dock_widget(dock.native)
     look_at(desk, (600, 800), 1)
     press("p")
+    press("x")
     drag()
-    assert mark(600, 800) == Mark.TUMOUR
+    assert mark(600, 800) == Mark.BENIGN
     assert dock_of(viewer).edit.history.count() == 5
 
 

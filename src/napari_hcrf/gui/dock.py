@@ -1,13 +1,12 @@
 """The Classify widget: one button, the verdict, and a tab for each further task."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import napari
 from magicgui.widgets import ComboBox, Container, Label, PushButton
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QScrollArea, QSizePolicy, QTabWidget, QWidget
-from superqt import QCollapsible
+from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget
 
 from napari_hcrf.errors import HcrfError, SettingsError
 from napari_hcrf.gui.desk import desk_of
@@ -17,9 +16,10 @@ from napari_hcrf.gui.panels.edit import EditPanel
 from napari_hcrf.gui.panels.layers import LayersPanel
 from napari_hcrf.gui.panels.legend import Legend
 from napari_hcrf.gui.panels.opinion import OpinionPanel
-from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, WHOLE, as_text, column, keyless
+from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, WHOLE, as_text, keyless
 from napari_hcrf.gui.panels.pixel_size import PixelSize
 from napari_hcrf.gui.panels.regions import RegionsPanel
+from napari_hcrf.gui.panels.sections import Sections
 from napari_hcrf.gui.panels.slides import SlidesPanel
 from napari_hcrf.gui.panels.status import StatusLines
 from napari_hcrf.gui.panels.verdict import VerdictCard
@@ -88,8 +88,9 @@ class Classify(Container):
         except HcrfError as error:
             workspace.say(str(error))
 
-    def _models(self, _: Any) -> list[str]:
-        return list(dict.fromkeys([*model_names(), self.workspace.settings.model]))
+    def _models(self, _: Any) -> list[tuple[str, str]]:
+        models = dict.fromkeys([*model_names(), self.workspace.settings.model])
+        return [(name if name in model_names() else f"{Path(name).name} (folder)", name) for name in models]
 
     def _build(self) -> None:
         desk, workspace = self.desk, self.workspace
@@ -98,11 +99,13 @@ class Classify(Container):
         self.slides, self.layers = SlidesPanel(desk, self.settings), LayersPanel(workspace)
         self.export, self.adapt = ExportPanel(workspace), AdaptPanel(desk, self.settings)
         self.adapt.adapted.connect(self.use_model)
-        more = {"Show why": self.layers, "Export and import": self.export, "Teach the model": self.adapt}
+        self.more = Sections(
+            {"Show why": self.layers, "Export and import": self.export, "Teach the model": self.adapt}
+        )
         self.tabs = keyless(QTabWidget())
         keyless(self.tabs.tabBar())
         pages = {"Review": self.regions, "Edit": self.edit, "My verdict": self.opinion, "Slides": self.slides}
-        for title, page in (pages | {"More": _stacked(more)}).items():
+        for title, page in (pages | {"More": self.more}).items():
             self.tabs.addTab(page, title)
         self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         layout = self.native.layout()
@@ -138,21 +141,3 @@ class Classify(Container):
         self.call_button.enabled = case is not None and not workspace.running
         self.call_button.tooltip = "" if case else "Open a slide first."
         self.verdict.refresh()
-
-
-def _stacked(panels: dict[str, Any]) -> QScrollArea:
-    page, sections = QWidget(), []
-    for title, panel in panels.items():
-        section = QCollapsible(title)
-        section.setDuration(0)
-        if layout := section.layout():
-            layout.setContentsMargins(0, 0, 0, 0)
-        keyless(section.toggleButton())
-        section.addWidget(getattr(panel, "native", panel))
-        sections.append(section)
-    column(page, *sections, margin=4).addStretch()
-    scroll = keyless(QScrollArea())
-    scroll.setWidgetResizable(True)
-    scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    scroll.setWidget(page)
-    return scroll

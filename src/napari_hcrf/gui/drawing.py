@@ -32,11 +32,11 @@ _FAINT_GREY = "#50505080"
 class Frame:
     """The layers of one window. It is made in the window's thread and drawn in another."""
 
-    def __init__(self, case: Case, window: Window, chosen: Spot | None) -> None:
+    def __init__(self, case: Case, window: Window, chosen: Spot | None, marks_shown: bool) -> None:
         self.window, self.version = window, case.editor.version
         self.layers: dict[str, np.ndarray] = {}
         self.predictions, self.threshold, self.summary = case.predictions, case.threshold, case.summary
-        self.chosen, self._editor = chosen, case.editor
+        self.chosen, self.marks_shown, self._editor = chosen, marks_shown, case.editor
 
     def draw(self, names: Iterable[str]) -> "Frame":
         self.layers = {name: OVERLAYS[name].draw(self).astype(np.uint8, copy=False) for name in names}
@@ -63,7 +63,11 @@ class Frame:
 
 
 def _probability(frame: Frame) -> np.ndarray:
-    return palette.bands(frame.maps.probability)
+    """It makes way for a person's marks while those show, or the eraser would seem to do nothing."""
+    bands = palette.bands(frame.maps.probability)
+    return (
+        bands * ((frame.marks != Mark.TUMOUR) & (frame.marks != Mark.BENIGN)) if frame.marks_shown else bands
+    )
 
 
 def _attention(frame: Frame) -> np.ndarray:
@@ -171,7 +175,7 @@ OVERLAYS: dict[str, Overlay] = {
         _BANDS,
         palette.OPACITY,
         _BAND_NAMES,
-        "The four potentials together. Your edits never change it.",
+        "The four potentials together. Hide Attention to see it under your marks.",
     ),
     "CPEL fields": Overlay(
         _fields,

@@ -46,6 +46,7 @@ class Overlays(QObject):
         self._drawing.done.connect(self._show)
         self._drawing.failed.connect(self.failed)
         self._following = delay(self, 30, self._follow)
+        self._redraw_next = delay(self, 0, self.redraw)
         self._after_stroke = delay(self, 30, lambda: self._show(self._held))
         camera = viewer.scene.camera.events
         for event in (camera.center, camera.zoom, viewer.canvas.events.size, viewer.dims.events.ndisplay):
@@ -55,7 +56,8 @@ class Overlays(QObject):
 
     @property
     def busy(self) -> bool:
-        return self._drawing.busy or self._following.isActive() or self._after_stroke.isActive()
+        timers = self._following, self._redraw_next, self._after_stroke
+        return self._drawing.busy or any(timer.isActive() for timer in timers)
 
     def attach(self, case: Case | None, view: View | None) -> None:
         """Show another slide, or none. The layers stay, with their settings, but are wiped at once."""
@@ -129,7 +131,9 @@ class Overlays(QObject):
         assert self._shown is not None
         case, view = self._shown
         self._window = view.window(self._window)
-        return Frame(case, self._window, self.chosen)
+        return Frame(
+            case, self._window, self.chosen, ATTENTION in self.layers and self.layers[ATTENTION].visible
+        )
 
     def _show(self, frame: Frame | None) -> None:
         self._held = None
@@ -196,6 +200,7 @@ class Overlays(QObject):
                 self.failed.emit(str(error))
 
     def _on_visible(self, _: object) -> None:
+        self._redraw_next.start()
         self.layers_changed.emit()
 
     def _on_removed(self, event: Any) -> None:
@@ -204,6 +209,7 @@ class Overlays(QObject):
             if name == ATTENTION and self.painter is not None:
                 self.painter.close()
                 self.painter = None
+                self._redraw_next.start()
             self.layers_changed.emit()
 
 

@@ -26,6 +26,10 @@ def _marks_of(labels: Any) -> np.ndarray:
     return np.where(np.isin(labels, _BENIGN_LABELS), np.uint8(Mark.BENIGN), np.uint8(Mark.TUMOUR))
 
 
+def _swap_labels(layer: Any) -> None:
+    layer.selected_label = WET_BENIGN if layer.selected_label == WET_TUMOUR else WET_TUMOUR
+
+
 class Painter(QObject):
     edited = Signal()
 
@@ -41,6 +45,7 @@ class Painter(QObject):
         layer.events.selected_label.connect(self._tidy)
         layer.events.preserve_labels.connect(self._tidy)
         layer.selected_label = WET_TUMOUR
+        layer.bind_key("X", _swap_labels)
         # napari's history is of one window, and its fill and polygon end at that window's edge.
         for name in _OWN_METHODS:
             setattr(layer, name, getattr(self, name))
@@ -141,7 +146,7 @@ class Painter(QObject):
 
     def _tidy(self, _: object) -> None:
         """There are two labels to paint with, however the user picks one."""
-        if self.layer.selected_label not in (WET_TUMOUR, WET_BENIGN, ERASED):
+        if self.layer.selected_label not in (WET_TUMOUR, WET_BENIGN):
             self.layer.selected_label = (
                 WET_BENIGN if self.layer.selected_label in _BENIGN_LABELS else WET_TUMOUR
             )

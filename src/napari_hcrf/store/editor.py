@@ -120,8 +120,8 @@ class Editor:
         if order.compute is not None:
             try:
                 order.stamps = [piece for stamp in order.compute() for piece in stamp.pieces()]
-            except HcrfError as error:
+            except Exception as error:  # Left in the queue, it would keep later strokes from being saved.
                 order.stamps = []
-                self._on_change(str(error))
+                self._on_change(str(error) if isinstance(error, HcrfError) else f"That failed: {error!r}.")
             order.compute = None
         self.corrections.add(order.kind, order.stamps)
