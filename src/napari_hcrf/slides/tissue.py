@@ -50,7 +50,7 @@ def survey(slide: Slide, mpp: float) -> Survey:
         for whole, part in zip((stained, flat, dark), found, strict=True):
             whole[block.slices] = part[block.within(around).slices]
     # Ink is flat over a width that no tissue is. Its edges are not flat, so they are taken with it.
-    ink_like = ndimage.maximum_filter(ndimage.minimum_filter(flat, 3), 9)
+    ink_like = ndimage.maximum_filter(ndimage.minimum_filter(flat, 3), 13)
     tissue = _tidy(stained, ink_like, mpp) & ~unreadable
     return Survey(tissue, unreadable, glass, float((dark & ~tissue).mean()))
 
