@@ -77,9 +77,7 @@ def peers(arguments, scratch):
     ours = median_of_three(HCRF, "classify", slide)[0]
     patches = len(TissuePatches(slide))
     rate = patches / engine_seconds(slide, model=resnet18_model(scratch / "resnet18", slide))
-    print(
-        f"hcrf classify, gastric: {ours:.2f} s. ResNet-18 through the engine: {rate:.0f} patches/s of {patches}"
-    )
+    print(f"hcrf classify: {ours:.2f} s. ResNet-18 through the engine: {rate:.0f} patches/s of {patches}")
     whole, (seconds, count), _ = median_of_three(sys.executable, HERE / "baselines.py", slide)
     rivals = {"plain loop": (whole, count, seconds)}
     for name in ("wsinfer", "tiatoolbox"):
@@ -112,7 +110,8 @@ def field(arguments, scratch):
     )
     print(f"One field: the papers' networks in float32 {plain:.1f} s")
     print(
-        f"  through the engine {published:.1f} s ({plain / published:.1f}×); gastric {ours:.3f} s ({plain / ours:.0f}×)"
+        f"  through the engine {published:.1f} s ({plain / published:.1f}×); "
+        f"gastric {ours:.3f} s ({plain / ours:.0f}×)"
     )
 
 
@@ -135,7 +134,8 @@ def scaling(arguments, scratch):
     found = napari_hcrf.classify(slides[1], out=scratch / "large")
     Runner.infer, outside = infer, 1 - sum(inside) / (time.process_time() - started)
     print(
-        f"{found.tissue_area_mm2:.0f} mm² in {found.seconds:.1f} s, {outside:.0%} of processor time outside the networks"
+        f"{found.tissue_area_mm2:.0f} mm² in {found.seconds:.1f} s, "
+        f"{outside:.0%} of processor time outside the networks"
     )
 
 

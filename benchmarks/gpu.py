@@ -30,9 +30,7 @@ def main(scratch):
     print(f"ResNet-18 through the engine: {ours:.2f} s")
     for workers in (0, 4, cores()):
         seconds, patches = plain_loop(slide, "cuda", workers)
-        print(
-            f"DataLoader loop, {workers} workers, {patches} patches: {seconds:.2f} s, {seconds / ours:.1f}× ours"
-        )
+        print(f"Loop, {workers} workers, {patches} patches: {seconds:.2f} s, {seconds / ours:.1f}× ours")
     return status
 
 

@@ -31,12 +31,12 @@ class Schedule(Strict):
     """How one scale's convolutional network learns. Sizes are in that scale's pixels."""
 
     steps: int = Field(ge=1)
-    batch: int = Field(32, ge=2)
-    crop_px: int = Field(128, ge=32, multiple_of=32)
-    chip_px: int = Field(256, ge=32, multiple_of=32)
+    batch: int = Field(default=32, ge=2)
+    crop_px: int = Field(default=128, ge=32, multiple_of=32)
+    chip_px: int = Field(default=256, ge=32, multiple_of=32)
     """Side of the squares that images are cut into."""
-    chips_per_image: int = Field(400, ge=1)
-    learning_rate: float = Field(1e-3, gt=0)
+    chips_per_image: int = Field(default=400, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0)
     pretrained: bool = True
     max_mpp: float | None = None
     """Coarser images are left out; by default the scale's own limit."""
@@ -46,8 +46,8 @@ class Schedule(Strict):
     """Labels, besides `normal`, that mean there is nothing for this scale to find."""
     unmarked_weight: Share = 0.3
     """How far unmarked tissue in a marked image counts as benign."""
-    grow_marks_um: float = Field(0, ge=0, le=100)
-    mining_rounds: int = Field(8, ge=0)
+    grow_marks_um: float = Field(default=0, ge=0, le=100)
+    mining_rounds: int = Field(default=8, ge=0)
     """How often every chip without a mask is scored, for hard negatives and model-labelled masks."""
     slide_cancer_share: Share = 0.15
     """The most suspicious part of an abnormal slide, which is taken as cancer."""
@@ -70,11 +70,11 @@ class Schedule(Strict):
 class Heads(Strict):
     """How the dense layers on frozen backbones learn."""
 
-    patches: int = Field(40_000, ge=16)
+    patches: int = Field(default=40_000, ge=16)
     """The most that are drawn for each network, half from each class."""
-    epochs: int = Field(10, ge=1)
-    batch: int = Field(64, ge=2)
-    learning_rate: float = Field(1e-4, gt=0)
+    epochs: int = Field(default=10, ge=1)
+    batch: int = Field(default=64, ge=2)
+    learning_rate: float = Field(default=1e-4, gt=0)
 
 
 class Recipe(Strict):

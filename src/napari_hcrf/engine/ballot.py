@@ -22,7 +22,7 @@ _LEAST_TISSUE_MM2 = 0.005
 
 @dataclass(frozen=True)
 class Ballot:
-    """Each array has a value for each cell. Areas are in mm², and count only the part that was asked about."""
+    """Arrays have a value for each cell. Areas are in mm², within the part that was asked about."""
 
     layout: Layout
     cells: Cells

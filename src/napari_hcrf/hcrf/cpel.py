@@ -20,7 +20,7 @@ def field_sums(values: Tensor, field_cells: int) -> Tensor:
 
 
 def cpel_sums(logits: Tensor, votes: Tensor, field_cells: int) -> Tensor:
-    """Sums of log probabilities over the voting patches of each field: normal, then abnormal, on a new axis 0."""
+    """Sums of log probabilities over each field's voting patches: normal, then abnormal, on a new axis 0."""
     return field_sums(functional.logsigmoid(torch.stack([-logits, logits])) * votes, field_cells)
 
 

@@ -17,11 +17,13 @@ class TrunkSpec(Strict):
     """A ResNet with a light decoder that serves all three roles in one pass."""
 
     kind: Literal["trunk"] = "trunk"
-    blocks: tuple[Annotated[int, Field(ge=1, le=6)], ...] = Field((2, 2, 2), min_length=1, max_length=4)
+    blocks: tuple[Annotated[int, Field(ge=1, le=6)], ...] = Field(
+        default=(2, 2, 2), min_length=1, max_length=4
+    )
     """Residual blocks in each stage."""
     enlarge: Literal[1, 2] = 1
     """The input is enlarged this much first, which gives finer features."""
-    decoder_stages: int = Field(2, ge=1, le=4)
+    decoder_stages: int = Field(default=2, ge=1, le=4)
     """How many of the last stages the decoder merges."""
     adapted: bool = False
     """Whether it has an adapter, which holds what was learnt from corrections."""
@@ -33,8 +35,8 @@ class TrunkSpec(Strict):
 
 class UNetSpec(Strict):
     kind: Literal["unet"] = "unet"
-    width: int = Field(64, ge=2, le=128)
-    depth: int = Field(4, ge=1, le=5)
+    width: int = Field(default=64, ge=2, le=128)
+    depth: int = Field(default=4, ge=1, le=5)
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -49,7 +51,7 @@ class PatchSpec(Strict):
     backbone: Backbone
     input_px: int = Field(ge=32, le=512)
     """Patches are resized to this side."""
-    bottleneck: int = Field(1024, ge=2, le=4096)
+    bottleneck: int = Field(default=1024, ge=2, le=4096)
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -63,7 +65,7 @@ class Scale(Strict):
     """Networks that see the slide at one resolution."""
 
     name: str = Field(max_length=60)
-    zoom: int = Field(1, ge=1, le=8)
+    zoom: int = Field(default=1, ge=1, le=8)
     """Its pixels to a grid pixel, along each side."""
     max_mpp: Mpp
     """Coarser images skip this scale."""
@@ -96,8 +98,8 @@ class Description(Strict):
     patch_px: int = Field(ge=2, le=256)
     cell_px: int = Field(ge=32, le=512, multiple_of=32)
     """Side of a CPEL patch."""
-    field_cells: int = Field(8, ge=1, le=32)
-    tile_cells: int = Field(16, ge=1, le=64)
+    field_cells: int = Field(default=8, ge=1, le=32)
+    tile_cells: int = Field(default=16, ge=1, le=64)
     scales: tuple[Scale, ...] = Field(min_length=1, max_length=4)
     """Coarsest first."""
     potential_weights: tuple[Share, Share, Share, Share] = (0.25, 0.25, 0.25, 0.25)

@@ -1,5 +1,7 @@
 """Where to compute, and in what precision."""
 
+from collections.abc import Callable
+
 import torch
 
 from napari_hcrf.errors import DeviceError
@@ -7,7 +9,11 @@ from napari_hcrf.settings import Device
 
 
 def choose_device(asked: Device) -> torch.device:
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    present: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+        "cpu": lambda: True,
+    }
     if asked == "auto":
         return torch.device(next(name for name, is_present in present.items() if is_present()))
     if not present[asked]():

@@ -24,7 +24,7 @@ class Codes(NamedTuple):
 
 
 def is_prepared(model: nn.Module) -> bool:
-    """Whether every convolution belongs to a trunk whose ranges were measured, and this CPU has the kernels."""
+    """Whether it has trunks, their ranges were measured, and this CPU has the kernels."""
     trunks = [module for module in model.modules() if isinstance(module, Trunk)]
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     return is_x86 and bool(trunks) and all(trunk.stem.peak > 0 for trunk in trunks)

@@ -27,7 +27,7 @@ class Runner:
         if dtype == torch.int8:
             self.quantised = {network for network in model.modules() if int8.convert(network)}
             dtype = torch.float32
-        self.model = model.to(device, dtype, memory_format=torch.channels_last).requires_grad_(False)
+        self.model = model.to(device, dtype).to(memory_format=torch.channels_last).requires_grad_(False)
         self.description, self.hash, self.device, self.dtype = model.description, digest, device, dtype
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import zarr
 from filelock import FileLock
+from zarr.codecs import ZstdCodec
 
 from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
@@ -67,7 +68,7 @@ class Run:
                     chunks=(planes, chunk, chunk),
                     dtype=dtype,
                     fill_value=fill,
-                    compressors=zarr.codecs.ZstdCodec(level=1, checksum=True),
+                    compressors=ZstdCodec(level=1, checksum=True),
                 )
         records.save(RunRecord(provenance=provenance, layout=layout), path / "run.json")
         return cls(path)

@@ -90,7 +90,7 @@ def _sites(
             sites = table.joined(parts)
             owners = torch.tensor([items.index(item) for item in usable], device=sites.owners.device)
             sites = sites._replace(owners=owners[sites.owners])
-            # A finer scale looks for particular cells, which most tumour lacks. So it only keeps what it found.
+            # A finer scale looks for particular cells, which most tumour lacks. It only keeps its finds.
             found[scale.name] = (
                 sites.where((sites.tumour == 0) | (sites.logits[:, 0] > 0)) if number else sites
             )

@@ -45,7 +45,7 @@ def fit_adapter(adapter: Adapter, sites: Sites, memory: Tensor, cut: float, is_f
 def _loss(sites: Sites, logits: Tensor, cut: float) -> Tensor:
     """Columns are the pixel, patch and classifier roles.
 
-    In a field without cancer, logits are asked to fall a margin under the cut, so that its verdict clears too.
+    In a field without cancer, logits must fall a margin under the cut, so that its verdict clears too.
     In a field with cancer, the classifier is never taught that a part is benign.
     """
     margin = torch.where(sites.in_cancer_field, 0, _MARGIN)[:, None]

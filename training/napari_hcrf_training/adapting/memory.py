@@ -22,7 +22,7 @@ _BATCHES = 20
 
 @torch.no_grad()
 def site_features(trunk: Trunk, pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """What an adapter sees at each site, and the log odds before any adapter: (batch, rows, columns, values)."""
+    """What an adapter sees, and the log odds before any adapter, as (batch, rows, columns, values)."""
     with autocast(pixels.device):
         (merged, *finer), neck = trunk.features(pixels.contiguous(memory_format=torch.channels_last))
         logits = trunk.heads(neck)

@@ -98,7 +98,7 @@ def _spread(shape: tuple[int, ...], side: int) -> list[Box]:
 
 
 def _choose(boxes: list[Box], truth: Truth, step: tuple[float, float], limit: int) -> list[Box]:
-    """At most `limit`, so that a resection does not outweigh a biopsy; up to half are kept for marked tumour."""
+    """At most `limit`, so that a resection does not outweigh a biopsy. Marked tumour may take half."""
     if not truth.has_mask and len(boxes) <= limit:
         return boxes
     shuffled = [boxes[number] for number in np.random.default_rng(0).permutation(len(boxes))]

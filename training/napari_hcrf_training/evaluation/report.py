@@ -54,9 +54,8 @@ def as_text(figures: dict[str, Any]) -> str:
             f"Tissue of normal slides in the attention: {figures['benign_slide_tissue_in_attention']:.2%}"
         )
     for name, group in figures.get("robustness", {}).items():
-        lines.append(
-            f"{name}: unchanged {stated(group['unchanged'])}; {group['cancers_newly_cleared']} cancers cleared"
-        )
+        lost = group["cancers_newly_cleared"]
+        lines.append(f"{name}: unchanged {stated(group['unchanged'])}; {lost} cancers newly cleared")
     return "\n".join(lines)
 
 

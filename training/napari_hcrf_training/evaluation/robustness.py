@@ -1,4 +1,4 @@
-"""Whether verdicts survive the changes that another laboratory's stain, scanner or guess of scale would bring."""
+"""Whether verdicts survive another laboratory's stain, scanner or guess of scale."""
 
 import io
 import math

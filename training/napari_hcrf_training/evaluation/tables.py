@@ -75,7 +75,8 @@ def papers_tables(items: Sequence[Item], settings: Settings, twin: Path, bars: B
             calls[f"{name}, {rule}"] = list(classification_measures(truth, called).values())
     return "\n\n".join(
         [
-            f"Segmentation: means over {len(masked)} fields, at a threshold of {threshold:g}. Published figures are in brackets.",
+            f"Segmentation: means over {len(masked)} fields, at a threshold of {threshold:g}. "
+            "Published figures are in brackets.",
             _table(
                 ("Dice", "IoU", "Precision", "Recall", "Specificity", "RVD", "Accuracy"),
                 masks,

@@ -51,7 +51,7 @@ def fit(
 
 
 def fit_without_attention(model: str, items: Sequence[Item], out: Path, device: Device, bars: Bars) -> None:
-    """The same recipe with no attention patches. Where classifiers stand alone, only they are trained again."""
+    """The same recipe with no attention patches. Classifiers that stand alone are all that is retrained."""
     folder = model_folder(model)
     try:
         recipe = Recipe.model_validate(json.loads((folder / TRAINING_FILE).read_bytes())["recipe"])

@@ -32,7 +32,7 @@ class Mined:
 
     @classmethod
     def nothing(cls, chips: Chips) -> "Mined":
-        """Until the first round, an abnormal field counts as all cancer, and an abnormal slide is not used."""
+        """Until the first round, an abnormal field is all cancer, and an abnormal slide is not used."""
         kinds = [chips.item(number).kind for number in range(len(chips))]
         return cls(np.array([float(kind != "abnormal-slide") for kind in kinds]))
 

@@ -53,7 +53,7 @@ class Sampler:
         chips_of = Counter((item.kind, item.group) for item in items)
         chances = np.array([chips_of[item.kind, item.group] ** -0.5 for item in items]) * self.mined.interest
         pools: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for number in np.flatnonzero(chances):
+        for number in np.flatnonzero(chances).tolist():
             pools[items[number].kind][items[number].source].append(number)
         chip_mm2 = (self.chips.side * self.chips.mpp) ** 2 / 1e6
         for kind, share in self.schedule.shares.items():
@@ -92,8 +92,10 @@ def crop(
     corner = np.floor(random.random(2) * (size - span + 1))
     area = (*corner.tolist(), *(corner + span).tolist())
     image = _blemish(image.resize((side, side), random.choice(_FILTERS), area), changes, random)
-    both = np.dstack([image, truth.resize((side, side), Image.Resampling.NEAREST, area)])
-    both = np.rot90(both, random.integers(4))[:: random.choice((-1, 1))]
+    both = np.dstack(
+        [np.asarray(image), np.asarray(truth.resize((side, side), Image.Resampling.NEAREST, area))]
+    )
+    both = np.rot90(both, int(random.integers(4)))[:: random.choice((-1, 1))]
     return both[..., :3], both[..., 3]
 
 

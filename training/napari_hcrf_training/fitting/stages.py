@@ -134,11 +134,12 @@ class Stages:
         items = self._usable(scale, "train")
         if any(spec.roles == ("classifier",) for spec in scale.networks):
             items, _ = separate(items)
-        items = [item for item in items if self.recipe.schedules[scale.name].uses(item)]
+        schedule = self.recipe.schedules[scale.name]
+        items = [item for item in items if schedule.uses(item)]
         if not any(item.label == "abnormal" for item in items):
             raise DataError(
-                f"No abnormal training image suits the {scale.name} scale: it needs {scale.max_mpp:g} µm/px or finer, "
-                f"and learns from {', '.join(self.recipe.schedules[scale.name].shares)} images."
+                f"No abnormal training image suits the {scale.name} scale: it needs "
+                f"{scale.max_mpp:g} µm/px or finer, and learns from {', '.join(schedule.shares)} images."
             )
         return items
 
