@@ -1,6 +1,7 @@
 """How the window responds on a generated slide. It needs a display: `xvfb-run -s "-screen 0 1366x768x24"`.
 
 Strokes are Qt mouse events on the canvas, and "on screen" is the end of the next frame that is drawn.
+napari reads a slide in the window's own thread unless NAPARI_ASYNC=1 is set, so try both.
 """
 
 import argparse
@@ -36,7 +37,7 @@ class Bench:
         self.workspace.settings = Settings(model=model)
         self.dock.use_model(model)
         self.canvas = self.viewer.window._qt_viewer.canvas.native
-        self.frames, self.peak_mb, self.beats = 0, 0.0, []
+        self.frames, self.peak_mb, self.beats = 0, np.zeros(2), []
         self.canvas.frameSwapped.connect(self._on_frame)
         self._heart, self._scales = QTimer(), QTimer()
         self._heart.timeout.connect(lambda: self.beats.append(time.perf_counter()))
@@ -51,7 +52,8 @@ class Bench:
     def _weigh(self) -> None:
         networks = self.workspace.classifier.inference.process
         processes = [psutil.Process(), *([psutil.Process(networks.pid)] if networks else [])]
-        self.peak_mb = max(self.peak_mb, sum(process.memory_info().rss for process in processes) / 1e6)
+        sizes = [process.memory_info().rss / 1e6 for process in processes]
+        self.peak_mb = np.maximum(self.peak_mb, (sizes[0], sum(sizes)))
 
     def until(self, condition: Callable[[], object]) -> None:
         while not condition():
@@ -160,7 +162,8 @@ def measure(options: argparse.Namespace) -> None:
         "threshold",
         *(bench.caught_up(lambda x=x: workspace.change_opinion(threshold=x)) for x in (0.6, 0.7, 0.8)),
     )
-    print(f"{'peak memory, window and networks together':58}{bench.peak_mb:7.0f} MB")
+    for what, size in zip(("the window", "the window and the networks"), bench.peak_mb, strict=True):
+        print(f"{'peak memory of ' + what:58}{size:7.0f} MB")
     bench.desk.close()
     bench.viewer.close()
 

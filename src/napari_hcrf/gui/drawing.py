@@ -129,7 +129,7 @@ class Overlay(NamedTuple):
 
 _BANDS = dict(enumerate(palette.BAND_COLOURS, 1))
 _BAND_NAMES = {0: "under 0.5"} | dict(enumerate(palette.BAND_NAMES, 1))
-_FILLS = {Mark.TUMOUR: "60", Mark.BENIGN: "38", Mark.MODEL_TUMOUR: "10"}
+_FILLS = {Mark.TUMOUR: "60", Mark.BENIGN: "28", Mark.MODEL_TUMOUR: "10"}
 _MARK_NAMES = {
     Mark.NONE: "no attention, not reviewed",
     Mark.TUMOUR: "tumour, marked by a person",

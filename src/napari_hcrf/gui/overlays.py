@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Labels
-from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import QObject, Signal
 
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest, delay
-from napari_hcrf.gui.drawing import ATTENTION, ERASED, OVERLAYS, Frame
+from napari_hcrf.gui.drawing import ATTENTION, OVERLAYS, Frame
+from napari_hcrf.gui.label_layers import fill_layer, new_layer
 from napari_hcrf.gui.painting import Painter
 from napari_hcrf.gui.view import View, Window
 from napari_hcrf.store.case import Case
@@ -22,7 +22,6 @@ from napari_hcrf.store.run import CERTAIN, TISSUE
 from napari_hcrf.store.survey import Spot
 
 RESULT_KEY = "hcrf_result"
-_BRUSH_PX = 30
 
 
 class Overlays(QObject):
@@ -80,7 +79,7 @@ class Overlays(QObject):
             return
         if name not in self.layers:
             selected = self.viewer.layers.selection.active
-            layer = self.layers[name] = _new_layer(name)
+            layer = self.layers[name] = new_layer(name)
             self._wipe(layer)
             self.viewer.add_layer(layer)
             layer.events.visible.connect(self._on_visible)
@@ -150,7 +149,7 @@ class Overlays(QObject):
             return
         self.frame, placement = frame, view.placement(frame.window)
         for name in frame.layers.keys() & self.layers.keys():
-            fill = partial(_fill, self.layers[name], frame.layers[name], placement)
+            fill = partial(fill_layer, self.layers[name], frame.layers[name], placement)
             if name == ATTENTION and self.painter is not None:
                 self.painter.hold(case, frame.window, fill)
             else:
@@ -161,7 +160,7 @@ class Overlays(QObject):
         case, view = self._shown
         layer.metadata[RESULT_KEY] = case.result.path
         layer.units = view.image.units[-2:]
-        _fill(layer, np.zeros((2, 2), np.uint8), view.placement(Window(view.slide, 1)))
+        fill_layer(layer, np.zeros((2, 2), np.uint8), view.placement(Window(view.slide, 1)))
 
     def _restack(self) -> None:
         assert self._shown is not None
@@ -211,35 +210,3 @@ class Overlays(QObject):
                 self.painter = None
                 self._redraw_next.start()
             self.layers_changed.emit()
-
-
-def _new_layer(name: str) -> Labels:
-    overlay = OVERLAYS[name]
-    colours = {None: "transparent", 0: "transparent"} | {
-        int(value): c for value, c in overlay.colours.items()
-    }
-    layer = Labels(
-        np.zeros((2, 2), np.uint8),
-        name=name,
-        # napari's eraser paints the background value.
-        colormap=DirectLabelColormap(color_dict=colours, background_value=ERASED if name == ATTENTION else 0),
-        opacity=overlay.opacity,
-        features={"index": list(map(int, overlay.meanings)), "shows": list(overlay.meanings.values())},
-        metadata={"hcrf_overlay": name},
-    )
-    layer.brush_size = _BRUSH_PX
-    return layer
-
-
-def _fill(layer: Labels, labels: np.ndarray, placement: np.ndarray) -> None:
-    moved = not np.array_equal(layer.affine.affine_matrix, placement)
-    if layer.data.shape != labels.shape:
-        layer.data = labels
-        layer.editable = layer.metadata["hcrf_overlay"] == ATTENTION
-    elif not np.array_equal(layer.data, labels):
-        layer.data[...] = labels
-        if not moved:
-            layer.refresh(extent=False)
-    if moved:
-        layer.affine = placement
-        layer.brush_size = layer.brush_size  # The cursor follows the new pixel size.

@@ -138,7 +138,7 @@ class Worklist(QObject):
         ):
             # The user has classified it meanwhile, and their choice of model stands.
             row = self.rows[job.slide.path]
-            if row.job in self.workspace.classifier.waiting:
+            if row.job is not None and row.job in self.workspace.classifier.waiting:
                 self.workspace.classifier.waiting.remove(row.job)
             row.job, row.failure = None, ""
             self._look_up(row)
