@@ -50,6 +50,9 @@ def test_the_new_model_is_listed_with_before_and_after(adaptation, hcrf_home):
     assert [path.name for path in (hcrf_home / "models").iterdir()] == [adapted.model]
     assert "0.50 → 0.75" in adapted.in_words()
     assert "1 slide(s) were left out" in adapted.in_words()
+    assert not adapted.is_worse
+    backwards = adapted.report | {"before": adapted.report["after"], "after": adapted.report["before"]}
+    assert "did worse" in adapted._replace(report=backwards).in_words()
     assert shares == sorted(shares) and shares[-1] == 1
 
 

@@ -32,18 +32,32 @@ class Adapted(NamedTuple):
     report: dict[str, Any]
     slides_left_out: int
 
+    @property
+    def is_worse(self) -> bool:
+        """By Dice where tumour was held aside, as that weighs false alarms too."""
+        dice, false_alarms = self._change("dice"), self._change("false_alarm_share")
+        return dice[1] < dice[0] if dice else bool(false_alarms and false_alarms[1] > false_alarms[0])
+
+    def _change(self, measure: str) -> tuple[float, float] | None:
+        before, after = self.report["before"][measure], self.report["after"][measure]
+        return None if before is None or after is None else (before, after)
+
     def in_words(self) -> str:
-        lines = [f"Made the model {self.model}, and selected it. Classify again to use it."]
-        before, after = self.report["before"], self.report["after"]
-        if before["dice"] is not None and after["dice"] is not None:
-            lines.append(f"Overlap with your tumour marks (Dice): {before['dice']:.2f} → {after['dice']:.2f}")
-        shares = before["false_alarm_share"], after["false_alarm_share"]
-        if None not in shares:
-            lines.append("Your benign marks called tumour: {:.1%} → {:.1%}".format(*shares))
-        if len(lines) > 1:
-            lines.append(f"Measured on {self.report['held_aside']} field(s) held aside, before → after.")
+        use = (
+            "It did worse, so it is listed but not selected."
+            if self.is_worse
+            else "Classify again to use it."
+        )
+        lines = [f"Made {self.model}.", use]
+        dice, false_alarms = self._change("dice"), self._change("false_alarm_share")
+        if dice or false_alarms:
+            lines.append(f"On {self.report['held_aside']} field(s) held aside, before → after:")
         else:
             lines.append("There were too few corrections to hold some aside, so the change was not measured.")
+        if dice:
+            lines.append("Tumour overlap (Dice) {:.2f} → {:.2f}".format(*dice))
+        if false_alarms:
+            lines.append("Benign called tumour {:.1%} → {:.1%}".format(*false_alarms))
         if self.slides_left_out:
             lines.append(f"{self.slides_left_out} slide(s) were left out, as their files were not found.")
         return "\n".join(lines)

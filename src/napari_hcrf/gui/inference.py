@@ -40,6 +40,8 @@ class Job:
 def start_python(*arguments: str, **options: Any) -> subprocess.Popen:
     """Start a process that gives way to the window, and imports nothing from the working folder."""
     command = [sys.executable, "-P", *arguments]
+    # torch's threads spin while they wait for each other, which crawls as soon as the cores are shared.
+    options["env"] = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.BELOW_NORMAL_PRIORITY_CLASS
         return subprocess.Popen(command, creationflags=flags, **options)

@@ -16,7 +16,7 @@ EVERY_SLIDE, THIS_SLIDE = "From all corrected slides", "From this slide"
 
 class AdaptPanel(QWidget):
     adapted = Signal(str)
-    """The new model's name."""
+    """The model to use, now that there is a new one."""
 
     def __init__(self, desk: Desk, settings: Callable[[], Settings]) -> None:
         super().__init__()
@@ -61,8 +61,8 @@ class AdaptPanel(QWidget):
 
     def _on_done(self, adapted: Adapted) -> None:
         self._end(adapted.in_words())
-        self.adapted.emit(adapted.model)
-        self._desk.workspace.say(f"The adapted model {adapted.model} is ready.")
+        self.adapted.emit(self._settings().model if adapted.is_worse else adapted.model)
+        self._desk.workspace.say("Adapting is done. See More → Teach the model.")
 
     def _end(self, report: str) -> None:
         self.report.setText(report)
