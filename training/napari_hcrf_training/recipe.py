@@ -46,12 +46,14 @@ class Schedule(Strict):
     """Labels, besides `normal`, that mean there is nothing for this scale to find."""
     unmarked_weight: Share = 0.3
     """How far unmarked tissue in a marked image counts as benign."""
+    unmarked_cell_weight: Share = 0.0
+    """The same for the classifier, on patches with neither marks nor attention."""
     grow_marks_um: float = Field(default=0, ge=0, le=100)
     mining_rounds: int = Field(default=8, ge=0)
     """How often every chip without a mask is scored, for hard negatives and model-labelled masks."""
-    slide_cancer_share: Share = 0.15
-    """The most suspicious part of an abnormal slide, which is taken as cancer."""
-    slide_benign_share: Share = 0.3
+    slide_cancer_share: Share = 0.25
+    """The most suspicious part of an abnormal slide's denser half, which is taken as cancer."""
+    slide_benign_share: Share = 0.15
     field_cancer_share: Share = 0.6
     augmentation: Augmentation = Augmentation()
 

@@ -1,6 +1,7 @@
 """Options and error handling that the commands share."""
 
 import io
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,8 @@ def new_app(purpose: str) -> typer.Typer:
 
 def run_app(app: typer.Typer, words: list[str] | None = None) -> None:
     """Run a command, and end on one sentence when the fault is one that the user can mend."""
+    # Threads that spin while they wait slow everything many times over when the cores are shared.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot spell every file name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

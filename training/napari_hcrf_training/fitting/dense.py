@@ -75,21 +75,14 @@ class DenseTraining:
         return augment(batch, self.schedule.augmentation) if restain else batch
 
     def _step(self, network: torch.nn.Module, sampler: Sampler, step: int) -> float:
-        schedule, description = self.schedule, self.recipe.model
+        schedule = self.schedule
         pixels, labels = self._batch(sampler, step)
         with compute.autocast(self.device):
             outputs = network(pixels)
         shape = (schedule.crop_px // self.scale.zoom,) * 2
         logits = dict(zip(self.network.roles, self.network.on_grid(outputs, shape).split(1, 1), strict=True))
         labels = functional.interpolate(labels, shape, mode="nearest-exact")
-        value = loss(
-            logits,
-            labels,
-            description.patch_px,
-            description.cell_px,
-            schedule.unmarked_weight,
-            self.recipe.attention,
-        )
+        value = loss(logits, labels, self.recipe, schedule)
 
         progress = (step + 0.5) / schedule.steps
         rate = schedule.learning_rate * min(progress / 0.05, (1 + math.cos(math.pi * progress)) / 2)

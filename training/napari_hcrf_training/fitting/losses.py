@@ -7,23 +7,18 @@ from torch.nn import functional
 from napari_hcrf.hcrf.cpel import attention_patches
 from napari_hcrf.models.description import Role
 from napari_hcrf_training.data.truth import Label
+from napari_hcrf_training.recipe import Recipe, Schedule
 
 _GLASS_WEIGHT = 0.2
 _SMOOTHING = 0.002
 
 
-def loss(
-    logits: dict[Role, Tensor],
-    labels: Tensor,
-    patch_px: int,
-    cell_px: int,
-    unmarked_weight: float,
-    attention: bool,
-) -> Tensor:
+def loss(logits: dict[Role, Tensor], labels: Tensor, recipe: Recipe, schedule: Schedule) -> Tensor:
     """`logits` and `labels` are (batch, 1, rows, columns) on the grid."""
+    patch_px, cell_px = recipe.model.patch_px, recipe.model.cell_px
     tumour, unmarked = (labels == Label.TUMOUR).float(), (labels == Label.UNMARKED).float()
     benign = (labels == Label.BENIGN).float()
-    weight = tumour + benign + unmarked_weight * unmarked + _GLASS_WEIGHT * (labels == Label.GLASS)
+    weight = tumour + benign + schedule.unmarked_weight * unmarked + _GLASS_WEIGHT * (labels == Label.GLASS)
     total = _cross_entropy(logits["pixel"], tumour, weight)
 
     if "patch" in logits:
@@ -36,10 +31,14 @@ def loss(
         # As in the papers, a patch takes its image's label, and one that the attention covers counts twice.
         # But an unmarked patch without attention may be benign, so it counts only as far as it is suspect.
         suspicion = logits["pixel"].detach().sigmoid()
-        attended = attention_patches(suspicion > 0.5, cell_px) & attention
+        attended = attention_patches(suspicion > 0.5, cell_px) & recipe.attention
         cell, for_cancer, for_benign = (
             functional.avg_pool2d(each, cell_px)
-            for each in (logits["classifier"], tumour + unmarked * suspicion, benign)
+            for each in (
+                logits["classifier"],
+                tumour + unmarked * suspicion,
+                benign + schedule.unmarked_cell_weight * unmarked,
+            )
         )
         is_cancer = for_cancer > 0.05
         weight = torch.where(is_cancer, (4 * for_cancer).clamp_max(1) * (1 + attended), for_benign)

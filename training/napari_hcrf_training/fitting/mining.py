@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor
+from scipy import ndimage, special
 from torch.nn import functional
 
 from napari_hcrf.models.network import Network
@@ -21,6 +21,7 @@ from napari_hcrf_training.recipe import Schedule
 _BLOCK_PX = 8
 _MOST_CHIPS = 3000
 _HARD_NEGATIVE_GAIN = 8
+_ACELLULAR_DENSITY = 0.08
 
 
 @dataclass
@@ -57,39 +58,50 @@ def mine(
         if not chips.items[owner].mask and chips.of_item(owner) and seen < _MOST_CHIPS:
             owners.append(owner)
             seen += len(chips.of_item(owner))
-    logits, tissue = _score(network, chips, [number for owner in owners for number in chips.of_item(owner)])
+    looks = _look(network, chips, [number for owner in owners for number in chips.of_item(owner)])
     ends = np.cumsum([len(chips.of_item(owner)) for owner in owners])[:-1]
-    for owner, scores, on_tissue in zip(owners, np.split(logits, ends), np.split(tissue, ends), strict=False):
-        item, numbers = chips.items[owner], chips.of_item(owner)
+    for owner, (logits, green, tissue) in zip(owners, np.split(looks, ends, axis=1), strict=False):
+        item, numbers, on_tissue = chips.items[owner], chips.of_item(owner), tissue > 0.5
         if item.label != "abnormal":
-            alarm = (on_tissue / (1 + np.exp(-scores))).mean((1, 2))
+            alarm = (on_tissue * special.expit(logits)).mean((1, 2))
             mined.interest[numbers] = 1 + _HARD_NEGATIVE_GAIN * np.sqrt(alarm)
         elif on_tissue.any():
-            cancer = schedule.slide_cancer_share if item.is_slide else schedule.field_cancer_share
-            benign = schedule.slide_benign_share if item.is_slide else 0
-            low, high = np.quantile(scores[on_tissue], (benign, 1 - cancer))
-            guess = np.select([scores >= high, scores < low], [Label.TUMOUR, Label.BENIGN], Label.UNKNOWN)
+            if item.is_slide:
+                guess = _label_slide(logits, green, on_tissue, schedule)
+            else:
+                cut = np.quantile(logits[on_tissue], 1 - schedule.field_cancer_share)
+                guess = np.where(logits >= cut, Label.TUMOUR, Label.UNKNOWN)
             mined.model_labels |= dict(zip(numbers, guess.astype(np.uint8), strict=True))
-            mined.interest[numbers] = 0.05 + ((guess == Label.TUMOUR) & on_tissue).mean((1, 2))
+            mined.interest[numbers] = 0.08 + ((guess == Label.TUMOUR) & on_tissue).mean((1, 2))
     return mined
 
 
+def _label_slide(
+    logits: np.ndarray, green: np.ndarray, on_tissue: np.ndarray, schedule: Schedule
+) -> np.ndarray:
+    """Carcinoma is cellular, so only the denser half of the tissue may be taken for it.
+
+    Left to itself the network drifts to calling fat cancer, as resections have much of it and biopsies none.
+    """
+    density = ndimage.uniform_filter(np.log(np.quantile(green, 0.98) / green.clip(1)), (1, 3, 3))
+    is_dense = on_tissue & (density >= np.median(density[on_tissue]))
+    high = np.quantile(logits[is_dense], 1 - schedule.slide_cancer_share)
+    low = np.quantile(logits[on_tissue], schedule.slide_benign_share)
+    is_benign = (logits < low) | (density < _ACELLULAR_DENSITY)
+    return np.select([is_benign, is_dense & (logits >= high)], [Label.BENIGN, Label.TUMOUR], Label.UNKNOWN)
+
+
 @torch.no_grad()
-def _score(network: Network, chips: Chips, numbers: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Pixel log odds, and whether there is tissue, for each block of each chip."""
+def _look(network: Network, chips: Chips, numbers: list[int]) -> np.ndarray:
+    """Pixel log odds, mean green and share of tissue, as (3, chips, rows of blocks, columns of blocks)."""
     device, blocks = next(network.parameters()).device, chips.side // _BLOCK_PX
-    logits, tissue = (
-        np.zeros((len(numbers), blocks, blocks), np.float32),
-        np.zeros((len(numbers), blocks, blocks), bool),
-    )
-    count = max(1, 2**20 // chips.side**2)
+    looks = np.zeros((3, len(numbers), blocks, blocks), np.float32)
+    count = max(1, 2**19 // chips.side**2)
     for start in range(0, len(numbers), count):
         batch = np.stack([chips[number] for number in numbers[start : start + count]])
+        planes = torch.from_numpy(batch).to(device).permute(0, 3, 1, 2)
         with autocast(device):
-            found: Tensor = network(torch.from_numpy(batch).to(device).permute(0, 3, 1, 2)[:, :3].float())
-        pixel = functional.adaptive_avg_pool2d(found[:, network.roles.index("pixel")].float(), blocks)
-        logits[start : start + count] = pixel.clamp(-30, 30).cpu().numpy()
-        tissue[start : start + count] = (
-            batch[:, _BLOCK_PX // 2 :: _BLOCK_PX, _BLOCK_PX // 2 :: _BLOCK_PX, 3] != Label.GLASS
-        )
-    return logits, tissue
+            logits = network(planes[:, :3].float())[:, network.roles.index("pixel")]
+        for look, plane in zip(looks, (logits, planes[:, 1], planes[:, 3] != Label.GLASS), strict=True):
+            look[start : start + count] = functional.adaptive_avg_pool2d(plane.float(), blocks).cpu().numpy()
+    return looks
