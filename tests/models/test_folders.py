@@ -67,7 +67,7 @@ def test_a_device_that_computes_wrong_values_is_not_trusted(folder, monkeypatch,
             self.is_faulty = device.type == "mps"
 
         def probe(self):
-            return super().probe() + self.is_faulty
+            return super().probe() * (1 - 2 * self.is_faulty)
 
     monkeypatch.setattr(runner, "Runner", Faulty)
     monkeypatch.setattr(

@@ -86,8 +86,10 @@ def cover(mask: np.ndarray, halo: float) -> list[Box]:
 
     def split(whole: Box) -> list[Box]:
         top, left, bottom, right = whole
-        cuts = [(Box(top, left, at, right), Box(at, left, bottom, right)) for at in range(top + 1, bottom)]
-        cuts += [(Box(top, left, bottom, at), Box(top, at, bottom, right)) for at in range(left + 1, right)]
+        cuts = [(Box(top, left, at, right), Box(at, left, bottom, right)) for at in range(top + 2, bottom, 2)]
+        cuts += [
+            (Box(top, left, bottom, at), Box(top, at, bottom, right)) for at in range(left + 2, right, 2)
+        ]
         options = [[whole], *([tighten(first), tighten(second)] for first, second in cuts)]
         best = min(options, key=lambda parts: sum(map(cost, parts)))
         return best if len(best) == 1 else [piece for part in best for piece in split(part)]

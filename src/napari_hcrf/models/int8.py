@@ -52,7 +52,9 @@ class Int8Conv(nn.Module):
         geometry = list(conv.stride), list(conv.padding), [1, 1], 1
         packed = torch.ops.onednn.qconv_prepack(codes, steps, 1.0, 0, *geometry, None)
         self.kernel = packed, steps, torch.zeros(len(steps), dtype=torch.long)
-        self.rest = None if conv.bias is None else conv.bias.detach(), *geometry
+        # Rounding the weights shifts each output on average; the bias takes that back.
+        shift = (codes * steps[:, None, None, None] - conv.weight.detach()).sum((2, 3)) @ layer.input_mean
+        self.rest = -shift if conv.bias is None else conv.bias.detach() - shift, *geometry
         self.stem, self.gives_float, self.peak = layer.stem, gives_float, float(layer.peak)
         self.activation: tuple[str, list[float], str] = ("relu" if layer.relu else "none", [], "")
         self.output = (self.peak / 255, 0) if layer.relu else (self.peak / 127, 128)

@@ -16,6 +16,7 @@ class Conv(nn.Module):
     """Convolution, batch norm, an optional residual, and ReLU. A stem takes pixels, and max-pools."""
 
     peak: Tensor
+    input_mean: Tensor
 
     def __init__(
         self, inputs: int, outputs: int, size: int, stride: int = 1, *, relu: bool = True, stem: bool = False
@@ -24,8 +25,9 @@ class Conv(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
         self.relu, self.stem = relu, stem
-        # The largest output that int8 must hold; 0 until training has measured it.
+        # For int8, and 0 until training measures them: the largest output, and each channel's mean input.
         self.register_buffer("peak", torch.zeros(()))
+        self.register_buffer("input_mean", torch.zeros(inputs))
 
     def forward(self, features: Tensor, residual: Tensor | None = None) -> Tensor:
         if self.stem:

@@ -16,7 +16,8 @@ from napari_hcrf.models.model import Model
 from napari_hcrf.models.network import Network, fold_batch_norm
 from napari_hcrf.settings import Device, Precision, Settings
 
-_AGREEMENT = 0.05
+_TOLERANCE = 0.15
+"""Of a test tile's log odds. Rounding stays well under it, and a faulty kernel goes far over."""
 
 
 class Runner:
@@ -51,7 +52,7 @@ class Runner:
 
     @torch.inference_mode()
     def probe(self) -> Tensor:
-        """Every network's probabilities on one fixed tile."""
+        """Every network's log odds on one fixed tile."""
         side = 2 * self.description.cell_px
         found = []
         for scale in self.description.scales:
@@ -60,7 +61,7 @@ class Runner:
             )
             pixels = self.upload(tile.repeat(scale.zoom, 0).repeat(scale.zoom, 1))
             found += [self.infer(network, pixels, scale.zoom) for network in self.model.networks(scale.name)]
-        return torch.cat(found).sigmoid().cpu()
+        return torch.cat(found).cpu()
 
 
 def runner_for(settings: Settings) -> Runner:
@@ -81,7 +82,7 @@ def _load(folder: Path, digest: str, asked: Device, precision: Precision) -> Run
     for attempt in dict.fromkeys(dtypes):
         try:
             runner = Runner(copy.deepcopy(model), digest, device, attempt)
-            if (runner.probe() - expected).abs().max() <= _AGREEMENT:
+            if (runner.probe() - expected).norm() <= _TOLERANCE * expected.abs().clamp_min(1).norm():
                 return runner
             fault = "its results differ from the CPU's"
         except (AttributeError, RuntimeError, ModelError) as error:

@@ -20,6 +20,10 @@ _MOST_MEAN_ERROR = 0.01
 def measure_ranges(trunk: Trunk, batches: Sequence[Tensor]) -> None:
     """`batches` are crops of 0 to 255, as varied as the images that the trunk will meet."""
     peaks: dict[nn.Module, list[Tensor]] = defaultdict(list)
+    means: dict[nn.Module, list[Tensor]] = defaultdict(list)
+
+    def watch_input(conv: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        means[conv].append(inputs[0].mean((0, 2, 3)))
 
     def watch(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         sizes = (inputs[0] if layer is trunk.neck else output).abs().flatten()
@@ -27,9 +31,12 @@ def measure_ranges(trunk: Trunk, batches: Sequence[Tensor]) -> None:
 
     layers = [layer for layer in trunk.eval().modules() if isinstance(layer, Conv)]
     hooks = [layer.register_forward_hook(watch) for layer in layers]
+    hooks += [layer.conv.register_forward_pre_hook(watch_input) for layer in layers]
     expected = torch.cat([trunk(batch.round()).cpu() for batch in batches]).sigmoid()
-    for layer, hook in zip(layers, hooks, strict=True):
+    for hook in hooks:
         hook.remove()
+    for layer in layers:
+        layer.input_mean.copy_(torch.stack(means[layer.conv]).mean(0))
         layer.peak.copy_(torch.stack(peaks[layer]).max().clamp_min(1e-6))
     if not int8.is_prepared(trunk):
         return
