@@ -22,6 +22,8 @@ from napari_hcrf.hcrf.verdict import Findings, decide
         (Findings(0.05, blurred_share=0.7), "not-assessable", "blurred"),
         (Findings(None, blurred_share=1.0), "not-assessable", "blurred"),
         (Findings(0.9, unfit="not-h-and-e"), "not-assessable", "not-h-and-e"),
+        (Findings(0.05, tissue_area_mm2=0.07), "review", "too-little-tissue"),
+        (Findings(0.9, tissue_area_mm2=0.07), "abnormal", "carcinoma-found"),
         (Findings(None), "not-assessable", "no-tissue"),
     ],
 )

@@ -39,6 +39,7 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
     skipped = tuple(scale.name for scale in description.scales if scale.name not in layout.scales)
     found = Findings(
         score=ballot.score(description),
+        tissue_area_mm2=ballot.tissue.sum(dtype=float),
         worst_field_score=float(fields.max().sigmoid()),
         confident_area_mm2=float(ballot.in_fields(ballot.confident).max()),
         unfit="not-h-and-e" if is_foreign else None,
@@ -51,7 +52,7 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
         verdict=verdict,
         reason=reason,
         tumour_area_mm2=ballot.attention.sum(dtype=float),
-        tissue_area_mm2=ballot.tissue.sum(dtype=float),
+        tissue_area_mm2=found.tissue_area_mm2,
         unreadable_area_mm2=ballot.unreadable.sum(dtype=float),
         scales=layout.scales,
         scales_skipped=skipped,

@@ -27,9 +27,14 @@ def cpel_sums(logits: Tensor, votes: Tensor, field_cells: int) -> Tensor:
 def evidence(logits: Tensor, shares: Tensor, votes: Tensor, field_cells: int) -> Tensor:
     """What a field's score is calibrated on, on a new axis 0: how far CPEL's normal sum falls below zero,
     and how much pixel probability the field holds. Benign patches add nothing to either, and take nothing
-    away, so they cannot outvote a small focus."""
+    away, so they cannot outvote a small focus.
+
+    An image with under half a field of tissue is taken as a sample of half a field, or a region drawn tightly
+    round a cancer would score low.
+    """
     against_normal = -cpel_sums(logits, votes, field_cells)[0]
-    return torch.log(_FLOOR + torch.stack([against_normal, field_sums(shares * votes, field_cells)]))
+    sums = torch.stack([against_normal, field_sums(shares * votes, field_cells)])
+    return torch.log(_FLOOR + sums * (field_cells**2 / 2 / votes.sum().clamp_min(1)).clamp_min(1))
 
 
 def image_logit(field_logits: Tensor, votes: Tensor, field_cells: int) -> Tensor:

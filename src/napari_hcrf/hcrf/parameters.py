@@ -44,5 +44,7 @@ class Limits(Strict):
     """Attention at least this probable is confident."""
     confident_area_mm2: Annotated[float, Field(gt=0)] = 0.01
     """A field with this much confident attention is never cleared."""
+    least_area_mm2: Annotated[float, Field(ge=0)] = 0.1
+    """Less tissue than this shows too little architecture to be cleared."""
     can_clear: bool = True
     """False for a model that is known to miss cancers: it says `review` where it would say `normal`."""

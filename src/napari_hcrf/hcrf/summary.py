@@ -23,6 +23,7 @@ REASON_WORDS = {
     "suspicious-region": "The score is low, but a region looks like carcinoma.",
     "cannot-clear": "Nothing was found, but this model is not reliable enough to clear a slide.",
     "too-coarse": "The image is too coarse to rule out carcinoma.",
+    "too-little-tissue": "Nothing was found, but there is too little tissue to rule out carcinoma.",
     "partly-blurred": "Nothing was found, but some tissue is out of focus.",
     "no-tissue": "No tissue was found.",
     "not-h-and-e": "This does not look like an H&E section.",

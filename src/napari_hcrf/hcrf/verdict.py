@@ -1,5 +1,6 @@
 """From what was found to one of the four verdicts."""
 
+import math
 from dataclasses import dataclass
 
 from napari_hcrf.hcrf.parameters import Limits
@@ -10,6 +11,7 @@ from napari_hcrf.hcrf.summary import Verdict
 class Findings:
     score: float | None = None
     """Of the whole; None when no tissue could vote."""
+    tissue_area_mm2: float = math.inf
     worst_field_score: float = 0.0
     confident_area_mm2: float = 0.0
     """In the field that has the most."""
@@ -38,6 +40,7 @@ def decide(found: Findings, limits: Limits) -> tuple[Verdict, str]:
         "suspicious-region": found.worst_field_score >= limits.abnormal_from
         or found.confident_area_mm2 >= limits.confident_area_mm2,
         "partly-blurred": found.blurred_share > 0,
+        "too-little-tissue": found.tissue_area_mm2 < limits.least_area_mm2,
         "cannot-clear": not limits.can_clear,
         "too-coarse": found.too_coarse,
     }

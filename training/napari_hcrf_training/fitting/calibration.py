@@ -13,11 +13,15 @@ from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.errors import DataError
 from napari_hcrf_training.evaluation.measures import segmentation_measures
 from napari_hcrf_training.observe import Observation, ballot_of, confusion
-from napari_hcrf_training.recipe import Recipe, Schedule
+from napari_hcrf_training.recipe import Recipe
 
 _THRESHOLDS = np.arange(10, 91, 2) / 100
 _SHRINKAGE = 0.002
-_SAFETY_LOGITS = 0.5
+_LEAST_AREA_MM2 = 0.2
+_ABNORMAL_MARGIN = 0.5
+_NORMAL_MARGIN = 3.0
+
+Ballots = list[tuple[Item, Ballot]]
 
 
 def choose_threshold(observations: Sequence[Observation], min_recall: float) -> float:
@@ -31,12 +35,29 @@ def choose_threshold(observations: Sequence[Observation], min_recall: float) -> 
 def calibrated(description: Description, recipe: Recipe, observations: Sequence[Observation]) -> Description:
     ballots = [(each.item, ballot_of(each)) for each in observations if each.found.run.layout.scales]
     ballots = [(item, ballot) for item, ballot in ballots if ballot.votes.any()]
+    # Scraps much smaller than a field say little about fields, so they count only when there is nothing else.
+    sizeable = [(item, ballot) for item, ballot in ballots if item.area_mm2 >= _LEAST_AREA_MM2]
+    if {"abnormal", "normal"} <= {item.label for item, _ in sizeable}:
+        ballots = sizeable
     scales = tuple(
-        scale.model_copy(update={"calibration": _fit_line(scale, recipe.schedules[scale.name], ballots)})
+        scale.model_copy(update={"calibration": _fit_line(scale, _its_job(scale, recipe, ballots))})
         for scale in description.scales
     )
     description = description.model_copy(update={"scales": scales})
     return description.model_copy(update={"limits": _choose_limits(description, recipe.sensitivity, ballots)})
+
+
+def _its_job(scale: Scale, recipe: Recipe, ballots: Ballots) -> Ballots:
+    """What a scale must get right: benign images, and the cancers for which it is the finest that learnt."""
+
+    def learners(item: Item, ballot: Ballot) -> list[str]:
+        return [name for name in ballot.layout.scales if recipe.schedules[name].uses(item)]
+
+    seen = [pair for pair in ballots if scale.name in pair[1].layout.scales]
+    learnt = [pair for pair in seen if pair[0].label == "normal" or scale.name in learners(*pair)]
+    cancers = [pair for pair in learnt if pair[0].label == "abnormal"]
+    own = [pair for pair in cancers if learners(*pair)[-1] == scale.name]
+    return [pair for pair in learnt if pair[0].label != "abnormal"] + (own or cancers)
 
 
 def _benign_fields(ballot: Ballot) -> np.ndarray:
@@ -48,17 +69,13 @@ def _benign_fields(ballot: Ballot) -> np.ndarray:
     return chosen & (counts >= counts.max() / 4)
 
 
-def _fit_line(scale: Scale, schedule: Schedule, ballots: Sequence[tuple[Item, Ballot]]) -> Calibration:
-    """Logistic regression with slopes that cannot be negative; classes, and sources in them, count equally.
+def _fit_line(scale: Scale, ballots: Ballots) -> Calibration:
+    """Logistic regression with slopes that cannot be negative, in which the classes count equally.
 
-    Every field of a benign image is a negative. The worst field of an abnormal image is a positive, if the
-    scale was trained on that kind of image.
+    Every field of a benign image is a negative, and the worst field of an abnormal image is a positive.
     """
     rows, groups = [], []
     for item, ballot in ballots:
-        is_its_job = item.label == "normal" or schedule.uses(item)
-        if scale.name not in ballot.layout.scales or not is_its_job:
-            continue
         evidence = ballot.evidence()[:, ballot.layout.scales.index(scale.name)].numpy()
         is_cancer = item.label == "abnormal"
         chosen = (
@@ -83,16 +100,14 @@ def _fit_line(scale: Scale, schedule: Schedule, ballots: Sequence[tuple[Item, Ba
     return Calibration(cpel=line[0], attention=line[1], intercept=line[2])
 
 
-def _choose_limits(
-    description: Description, sensitivity: float, ballots: Sequence[tuple[Item, Ballot]]
-) -> Limits:
+def _choose_limits(description: Description, sensitivity: float, ballots: Ballots) -> Limits:
     """Cancer comes first: `normal` starts well under the weakest cancers, and never above even odds."""
     cancers = special.logit(
         [ballot.score(description) or 0.0 for item, ballot in ballots if item.label == "abnormal"]
     )
-    weak, weakest = np.quantile(cancers.clip(-12, 12), (1 - sensitivity, (1 - sensitivity) / 3))
-    abnormal_from = np.clip(weak - _SAFETY_LOGITS, 0, 2)
-    normal_below = min(weakest - _SAFETY_LOGITS, abnormal_from - _SAFETY_LOGITS, 0)
+    weak, weakest = np.quantile(cancers.clip(-12, 12), (1 - sensitivity, (1 - sensitivity) / 10))
+    abnormal_from = np.clip(weak - _ABNORMAL_MARGIN, 0, 2)
+    normal_below = min(weakest, abnormal_from) - _NORMAL_MARGIN
     limits = {"abnormal_from": abnormal_from, "normal_below": normal_below}
     return description.limits.model_copy(
         update={name: round(float(special.expit(logit)), 4) for name, logit in limits.items()}

@@ -1,0 +1,36 @@
+"""What each released format version stored must open whole. Add a folder for a new version; change none."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import napari_hcrf
+from napari_hcrf.exchange.export import export
+from napari_hcrf.geometry import Box
+from napari_hcrf.slides.synthetic import sample_slide
+from napari_hcrf.store.mask import CorrectedMask
+from napari_hcrf.store.opinion import load_opinion
+from napari_hcrf.store.result import Result
+
+VERSION_1 = Path(__file__).parent / "version-1"
+
+
+def test_a_version_1_result(tmp_path):
+    result = Result(shutil.copytree(VERSION_1 / "sample.hcrf", tmp_path / "sample.hcrf"))
+    run, mask, opinion = result.current_run(), CorrectedMask(result), load_opinion(result.path)
+    assert (run.summary().verdict, run.summary().score) == ("abnormal", pytest.approx(0.98629, abs=1e-5))
+    assert run.maps(Box.of(run.layout.shape)).attention(0.5).sum() == 56_608
+    assert (opinion.verdict, opinion.note, opinion.threshold) == ("review", "Synthetic; 合成", 0.6)
+    assert mask.read(Box.of(result.record.shape)).sum() == 735_075
+    assert [(each.kind, each.undone) for each in mask.corrections.history()] == [
+        ("paint", True),
+        ("erase", False),
+        ("paint", False),
+    ]
+    assert export(result.path, "geojson", tmp_path / "sample.geojson") == ""
+
+
+def test_a_version_1_model():
+    found = napari_hcrf.classify(sample_slide(), model=VERSION_1 / "model", precision="float32")
+    assert (found.verdict, found.tumour_area_mm2) == ("abnormal", pytest.approx(0.7666, rel=0.02))
