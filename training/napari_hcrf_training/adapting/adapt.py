@@ -116,9 +116,9 @@ def _adapted(
     model.load_state_dict(original.state_dict(), strict=False)
     cut = math.log(description.threshold / (1 - description.threshold))
     for scale, each in sites.items():
-        adapter = _trunk(model, scale).adapter
-        assert adapter is not None
-        fit_adapter(adapter, each, memories[scale], cut, is_first=_trunk(original, scale).adapter is None)
+        fit_adapter(
+            _trunk(model, scale), each, memories[scale], cut, is_first=_trunk(original, scale).adapter is None
+        )
     return model
 
 

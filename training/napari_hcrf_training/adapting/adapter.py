@@ -5,20 +5,25 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hcrf.models.layers import Conv
-from napari_hcrf.models.trunk import ADAPTER_WIDTH, Adapter
+from napari_hcrf.models.trunk import ADAPTER_WIDTH, Adapter, Trunk
 from napari_hcrf_training.adapting.sites import Sites
 
 _STEPS = 400
 _BATCH = 256
 _LEARNING_RATE = 2e-3
 _DROPOUT = 0.2
-_KEEPING = 0.5
+_KEEPING = 1.0
+_KEEPING_CANCER = 4.0
 _MARGIN = 2.0
+_CAUTION = 0.06
 
 
-def fit_adapter(adapter: Adapter, sites: Sites, memory: Tensor, cut: float, is_first: bool) -> None:
-    """`cut` is the attention's threshold in log odds. Unless `is_first`, what `adapter` holds is kept too."""
-    memory = memory.to(sites.features.device).float()
+def fit_adapter(trunk: Trunk, sites: Sites, memory: Tensor, cut: float, is_first: bool) -> None:
+    """`cut` is the attention's threshold in log odds. Unless `is_first`, what the adapter holds is kept too."""
+    adapter, memory = trunk.adapter, memory.to(sites.features.device).float()
+    assert adapter is not None
+    with torch.no_grad():
+        suspicion = trunk.heads(memory[:, -trunk.heads.in_channels :, None, None])[:, :1, 0, 0].sigmoid()
     mean, spread = memory.mean(0), memory.std(0) + 0.05
     kept = torch.zeros(len(memory), 1, device=memory.device) if is_first else _apply(adapter, memory)
     hidden, change = nn.Linear(len(mean), ADAPTER_WIDTH), nn.Linear(ADAPTER_WIDTH, sites.logits.shape[1])
@@ -33,7 +38,12 @@ def fit_adapter(adapter: Adapter, sites: Sites, memory: Tensor, cut: float, is_f
             torch.randint(len(memory), (_BATCH,)),
         )
         learnt, drift = dense((torch.cat([batch.features, memory[recalled]]) - mean) / spread).chunk(2)
-        value = _loss(batch, batch.logits + learnt, cut) + _KEEPING * (drift - kept[recalled]).square().mean()
+        drift = drift - kept[recalled]
+        # Rejected false alarms pull down whatever resembles them, so a fall where there is cancer costs most.
+        cost = _KEEPING + _KEEPING_CANCER * suspicion[recalled] * (drift < 0)
+        value = _loss(batch, batch.logits + learnt, cut) + (cost * drift.square()).mean()
+        # A few outlines are a noisy guide to where tumour ends, so they move the model only so far.
+        value = value + _CAUTION * (learnt.square() * batch.in_cancer_field[:, None]).mean()
         optimiser.zero_grad()
         value.backward()
         optimiser.step()
