@@ -19,7 +19,7 @@ _CAUTION = 0.06
 
 
 def fit_adapter(trunk: Trunk, sites: Sites, memory: Tensor, cut: float, is_first: bool) -> None:
-    """`cut` is the attention's threshold in log odds. Unless `is_first`, what the adapter holds is kept too."""
+    """`cut` is the attention's threshold in log odds. Unless `is_first`, the adapter's past is kept too."""
     adapter, memory = trunk.adapter, memory.to(sites.features.device).float()
     assert adapter is not None
     with torch.no_grad():
