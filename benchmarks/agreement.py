@@ -1,4 +1,4 @@
-"""Whether the fast path agrees with float32: `python benchmarks/agreement.py DATA...`, on their test splits."""
+"""Whether the fast path agrees with float32 on the test splits: `python benchmarks/agreement.py DATA...`."""
 
 import sys
 import tempfile
@@ -25,7 +25,7 @@ if __name__ == "__main__":
             )
     shared, sizes, same, lost = np.array(rows).T
     print(
-        f"{precision}: Dice {shared.sum() / sizes.sum():.4f}; the same verdict on {same.sum()} of {len(rows)}; ",
+        f"{precision}: Dice {shared.sum() / sizes.sum():.4f}; same verdict on {same.sum()} of {len(rows)}; ",
         end="",
     )
     print(f"{lost.sum()} cancers newly cleared")

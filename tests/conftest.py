@@ -11,6 +11,11 @@ TINY_MODEL_RED = 165
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+def pytest_collection_modifyitems(items):
+    """Windows open last: torchvision loads Triton, whose LLVM crashes if Mesa's is there already."""
+    items.sort(key=lambda item: item.path.parent.name == "gui")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Real slides, which are not part of the repository."""
