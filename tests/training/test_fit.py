@@ -40,6 +40,7 @@ def shortened(recipe_file, steps):
 def test_a_trained_model_runs_in_the_plugin(trained, fields):
     assert {path.name for path in trained.iterdir()} == {
         "README.md",
+        "memory.safetensors",
         "model.json",
         "training.json",
         "weights.safetensors",
