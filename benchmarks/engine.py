@@ -50,8 +50,8 @@ def command(*words):
         return seconds, log.read().split()[-2:], peak / 1e6
 
 
-def median_of_three(*words):
-    return sorted(command(*words) for _ in range(3))[1]
+def best_of_two(*words):
+    return min(command(*words) for _ in range(2))
 
 
 def as_svs(slide, path):
@@ -74,16 +74,16 @@ def peers(arguments, scratch):
     (scratch / "in").mkdir()
     slide = shutil.copy(arguments.slide, scratch / "in")
     torch.jit.script(torchvision.models.resnet18(num_classes=2).eval()).save(scratch / "network.pt")
-    ours = median_of_three(HCRF, "classify", slide)[0]
+    ours = best_of_two(HCRF, "classify", slide)[0]
     patches = len(TissuePatches(slide))
     rate = patches / engine_seconds(slide, model=resnet18_model(scratch / "resnet18", slide))
     print(f"hcrf classify: {ours:.2f} s. ResNet-18 through the engine: {rate:.0f} patches/s of {patches}")
-    whole, (seconds, count), _ = median_of_three(sys.executable, HERE / "baselines.py", slide)
+    whole, (seconds, count), _ = best_of_two(sys.executable, HERE / "baselines.py", slide)
     rivals = {"plain loop": (whole, count, seconds)}
     for name in ("wsinfer", "tiatoolbox"):
         if python := getattr(arguments, name):
             given = as_svs(slide, scratch / "slide.svs") if name == "tiatoolbox" else slide
-            whole, (count, seconds), _ = median_of_three(python, HERE / "peers.py", name, given, scratch)
+            whole, (count, seconds), _ = best_of_two(python, HERE / "peers.py", name, given, scratch)
             rivals[name] = whole, count, seconds
     for name, (whole, count, seconds) in rivals.items():
         theirs = int(count) / float(seconds)
@@ -140,7 +140,7 @@ def scaling(arguments, scratch):
 
 
 def start(arguments, scratch):
-    print(f"hcrf --help: {median_of_three(HCRF, '--help')[0]:.2f} s")
+    print(f"hcrf --help: {best_of_two(HCRF, '--help')[0]:.2f} s")
 
 
 if __name__ == "__main__":

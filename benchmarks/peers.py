@@ -21,6 +21,7 @@ def wsinfer(slide, scratch):
     from wsinfer.cli.cli import cli
 
     config = {"num_classes": 2, "patch_size_pixels": 256, "spacing_um_px": 1.0, "class_names": ["a", "b"]}
+    config |= {"spec_version": "1.0", "architecture": "resnet18"}
     (scratch / "config.json").write_text(json.dumps(config | {"transform": [{"name": "ToTensor"}]}))
     run_inference, seconds = infer.run_inference, []
 

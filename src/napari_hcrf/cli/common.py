@@ -1,5 +1,7 @@
 """Options and error handling that the commands share."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -35,6 +37,9 @@ def run_app(app: typer.Typer, words: list[str] | None = None) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot spell every file name
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Collecting garbage among torch's many objects, as they load and at exit, costs more than a biopsy.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(words)
     except HcrfError as error:
