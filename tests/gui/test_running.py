@@ -1,6 +1,7 @@
 """Classifying from the window's side, with the real process that runs the networks."""
 
 import gc
+import pickle
 import shutil
 import subprocess
 import sys
@@ -12,9 +13,10 @@ import pytest
 
 from napari_hcrf import classify
 from napari_hcrf.geometry import Box
+from napari_hcrf.gui.inference import _opener
 from napari_hcrf.gui.panels.verdict import describe
 from napari_hcrf.settings import Settings
-from napari_hcrf.slides.opening import open_slide
+from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
 from napari_hcrf.store.result import Result
 
@@ -147,3 +149,8 @@ def test_fifty_slides_leave_nothing_behind(new_desk, settle, store_run, tmp_path
     assert len([alive for alive in seen if alive() is not None]) <= 1  # the last editor
     assert not [file for file in process.open_files() if str(tmp_path) in file.path]
     assert process.num_threads() <= threads + 4
+
+
+def test_a_layers_pixels_are_lent_to_the_networks_not_copied():
+    slide = slide_from_array(np.random.default_rng(0).integers(0, 256, (1000, 1000, 3), np.uint8))
+    assert len(pickle.dumps(_opener(slide))) < 10_000

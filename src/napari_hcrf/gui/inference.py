@@ -19,9 +19,9 @@ from napari_hcrf.errors import HcrfError, SlideError
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui import inference_process
 from napari_hcrf.settings import Settings
-from napari_hcrf.slides.arrays import ArraySource
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
+from napari_hcrf.slides.watching import Watched
 from napari_hcrf.store.region import Region
 
 CRASHED = (
@@ -129,7 +129,7 @@ class Inference:
 def _opener(slide: Slide | Path) -> Callable[[], Slide]:
     if isinstance(slide, Path):
         return partial(open_slide, slide)
-    if slide.opener is None and isinstance(slide.source, ArraySource):
+    if slide.opener is None and isinstance(slide.source, Watched):
         return inference_process.borrowed(slide)
     return slide.reopen
 
