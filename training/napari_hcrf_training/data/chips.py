@@ -14,6 +14,7 @@ from napari_hcrf.files import replacing
 from napari_hcrf.geometry import Box
 from napari_hcrf.machine import cores
 from napari_hcrf.slides.tissue import survey
+from napari_hcrf.store.stamps import centres
 from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.data.truth import Label, Truth
 from napari_hcrf_training.recipe import Schedule
@@ -71,10 +72,7 @@ def _cut(item: Item, mpp: float, schedule: Schedule, path: Path) -> int:
         with replacing(path) as scratch:
             chips = np.lib.format.open_memmap(scratch, "w+", np.uint8, (len(boxes), side, side, 4))
             for number, box in enumerate(boxes):
-                rows, columns = (
-                    ((np.arange(*ends) + 0.5) * mpp / SURVEY_MPP).astype(int)
-                    for ends in (box[::2], box[1::2])
-                )
+                rows, columns = centres(box, (mpp, mpp), (SURVEY_MPP, SURVEY_MPP))
                 labels = truth.labels(box, step)
                 if schedule.grow_marks_um:
                     near = (
