@@ -12,6 +12,7 @@ from napari_hcrf.errors import SlideError, UnreadableRegionError
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.pyramid import lazy_levels
+from napari_hcrf.slides.scanners import ScannerSource
 from napari_hcrf.slides.synthetic import write_synthetic
 
 TILE, INDEX = Box(512, 512, 768, 768), 2 * 8 + 2
@@ -49,6 +50,15 @@ def test_a_damaged_tile_raises_and_spares_its_neighbours(how, scan):
 def test_a_tile_left_out_over_glass_is_white(scan):
     spoil(scan, 0, "left out")
     assert (open_slide(scan).read(Box(0, 0, 256, 256)) == 255).all()
+
+
+def test_what_openslide_leaves_clear_is_glass_only_where_other_levels_agree(scan):
+    spoil(scan, 0, "left out")
+    spoil(scan, INDEX, "left out")
+    source = ScannerSource(scan)
+    assert (source.read(0, Box(0, 0, 256, 256)) == 255).all()
+    with pytest.raises(UnreadableRegionError, match="other levels show tissue"):
+        source.read(0, TILE)
 
 
 def test_the_viewer_hatches_damage(scan):

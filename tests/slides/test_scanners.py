@@ -96,6 +96,14 @@ def test_openslide_reads_on_after_an_error(scn, picture):
     assert np.array_equal(slide.read(Box(0, 0, 96, 128), (4, 4)), picture[:384:4, :512:4])
 
 
+@pytest.mark.parametrize("objective", ["", "<objective/>"])
+def test_a_leica_slide_that_would_crash_openslide_is_refused(scn, objective):
+    with tifffile.TiffFile(scn, mode="r+") as tiff:
+        tiff.pages.first.tags[270].overwrite(SCN.replace("<objective>20</objective>", objective))
+    with pytest.raises(SlideError, match="objective"):
+        open_slide(scn)
+
+
 SLIDEDAT = """[GENERAL]
 SLIDE_ID=id
 IMAGENUMBER_X=4

@@ -45,7 +45,7 @@ class ScannerSource(StoredSource):
             or "FLUORESCENCE" in stated.get("mirax.GENERAL.SLIDE_TYPE", "")
         )
 
-    def decode(self, level: int, block: Box) -> np.ndarray:
+    def decode(self, level: int, block: Box) -> np.ndarray | None:
         factor = self._downsamples[level]
         corner = self.origin[1] + round(block.left * factor), self.origin[0] + round(block.top * factor)
         try:
@@ -55,8 +55,14 @@ class ScannerSource(StoredSource):
             fresh = OpenSlide(self._path)
             region = fresh.read_region(corner, level, block.shape[::-1])
             self._handle = fresh
+        cover = region.getchannel("A")
+        least, most = cover.getextrema()
+        if not most:
+            return None
         on_white = Image.new("RGB", region.size, "white")
-        on_white.paste(region, mask=region)
+        on_white.paste(region, mask=cover)
+        if not least:
+            on_white.putalpha(cover)
         return np.asarray(on_white)
 
     def close(self) -> None:

@@ -5,12 +5,15 @@ from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
+from PIL import Image
 
 from napari_hcrf.errors import HcrfError, UnreadableRegionError
 from napari_hcrf.geometry import Box, Shape
 from napari_hcrf.slides.blocks import Blocks, assemble
 from napari_hcrf.slides.limits import check_shape
 from napari_hcrf.slides.source import Source
+
+_RIM_PX = 4
 
 
 class StoredSource(Source):
@@ -24,7 +27,10 @@ class StoredSource(Source):
         ]
 
     def decode(self, level: int, block: Box) -> np.ndarray | None:
-        """RGB of one block, or None where the file holds none. Any exception means damage."""
+        """RGB of one block, or None where the file holds none. Any exception means damage.
+
+        If the file holds only part of it, the rest is white, and 0 in a fourth channel.
+        """
         raise NotImplementedError
 
     def read(self, level: int, box: Box) -> np.ndarray:
@@ -37,29 +43,35 @@ class StoredSource(Source):
     def _block(self, level: int, block: Box) -> np.ndarray:
         with decoding():
             pixels = self.decode(level, block)
-            if pixels is None and self._stained_in_another_level(level, block):
-                raise UnreadableRegionError("a tile is missing where the other levels show tissue")
-        return _white(block) if pixels is None else pixels
+            if pixels is None or pixels.shape[2] == 4:
+                absent = np.ones((1, 1), bool) if pixels is None else pixels[..., 3] == 0
+                if self._stained_in_another_level(level, block, absent):
+                    raise UnreadableRegionError("a tile is missing where the other levels show tissue")
+        return _rgb(pixels, block)
 
-    def _stained_in_another_level(self, level: int, block: Box) -> bool:
+    def _stained_in_another_level(self, level: int, block: Box, absent: np.ndarray) -> bool:
         """Scanners leave out the tiles that they did not scan; a lost tile looks the same but for this."""
+        from scipy import ndimage  # slow to load, and most slides lack nothing
+
         if len(self.shapes) == 1:
             return False
         other = level + 1 if level + 1 < len(self.shapes) else level - 1
-        scale = self.shapes[other][0] / self.shapes[level][0]
-        # Without its rim, into which the neighbouring tiles bleed.
-        box = block.scale(scale).grow(-4).clip(Box.of(self.shapes[other]))
+        box = block.scale(self.shapes[other][0] / self.shapes[level][0]).clip(Box.of(self.shapes[other]))
         if not box.area:
+            return False
+        gap = Image.fromarray(absent).resize(box.shape[::-1], Image.Resampling.NEAREST)
+        # Without its rim, into which the neighbouring tiles bleed.
+        inner = ndimage.minimum_filter(np.asarray(gap), 2 * _RIM_PX + 1, mode="constant")[::2, ::2]
+        if not inner.any():
             return False
 
         def stored(part: Box) -> np.ndarray:
-            pixels = self.decode(other, part)
-            return _white(part) if pixels is None else pixels
+            return _rgb(self.decode(other, part), part)
 
         # Only coarser levels go through the cache, so that no two levels wait for each other.
         witness = self.levels[other]
         pixels = assemble(box, witness.under(box), witness.get if other > level else stored)
-        return bool((np.ptp(pixels[::2, ::2], axis=2) > 30).mean() > 0.05)
+        return bool((np.ptp(pixels[::2, ::2][inner], axis=1) > 30).mean() > 0.05)
 
 
 @contextmanager
@@ -73,5 +85,5 @@ def decoding() -> Iterator[None]:
         raise UnreadableRegionError(f"some of its pixels cannot be decoded ({error})") from error
 
 
-def _white(box: Box) -> np.ndarray:
-    return np.broadcast_to(np.uint8(255), (*box.shape, 3))
+def _rgb(decoded: np.ndarray | None, box: Box) -> np.ndarray:
+    return np.broadcast_to(np.uint8(255), (*box.shape, 3)) if decoded is None else decoded[..., :3]

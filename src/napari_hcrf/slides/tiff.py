@@ -1,6 +1,7 @@
 """The back end for TIFF in all its layouts, OME-TIFF and most SVS."""
 
 import logging
+import re
 import threading
 import weakref
 from functools import cache, lru_cache, partial
@@ -33,6 +34,8 @@ def open_tiff(path: Path) -> Source:
         if not _needs_openslide(tiff):
             source = TiffSource(path, tiff)
             return upright(source, None if tiff.is_svs else tiff.pages.first.tags.valueof(ORIENTATION_TAG))
+        if tiff.is_scn and any(map(_lacks_objective, tiff.pages.first.description.split("</image>"))):
+            raise SlideError("it does not state its objective, without which OpenSlide cannot read it")
         filtered = tiff.is_ndpi and "Fluorescence" in (tiff.pages.first.ndpi_tags or {})
     from napari_hcrf.slides.scanners import ScannerSource
 
@@ -40,6 +43,11 @@ def open_tiff(path: Path) -> Source:
     if filtered:
         scan.brightfield = is_bright(sample_of(partial(scan.read, len(scan.shapes) - 1), scan.shapes[-1]))
     return scan
+
+
+def _lacks_objective(leica_image: str) -> bool:
+    """OpenSlide crashes the whole process on these."""
+    return ">brightfield<" in leica_image and not re.search(r"<objective>[^<]", leica_image)
 
 
 def _needs_openslide(tiff: TiffFile) -> bool:
