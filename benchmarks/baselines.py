@@ -48,14 +48,15 @@ def plain_loop(path, device="cpu", workers=0):
     return time.perf_counter() - started, len(patches)
 
 
-def resnet18_model(folder, path):
+def resnet18_model(folder, path, seamless=False):
     """All of ResNet-18 at 1 µm/px as a model for the engine. Weights do not change the time."""
     from napari_hcrf.models.description import Description, Scale, TrunkSpec
     from napari_hcrf.models.model import Model
     from napari_hcrf_training.fitting.ranges import measure_ranges
 
-    scale = Scale(name="all", zoom=4, max_mpp=2, networks=(TrunkSpec(blocks=(2, 2, 2, 2), decoder_stages=1),))
-    model = Model(Description(name="resnet18", mpp=4, patch_px=8, cell_px=32, tile_cells=24, scales=(scale,)))
+    spec = TrunkSpec(blocks=(2, 2, 2, 2), decoder_stages=1, square_px=None if seamless else PATCH_PX)
+    scale = Scale(name="all", zoom=4, max_mpp=2, networks=(spec,))
+    model = Model(Description(name="resnet18", mpp=4, patch_px=8, cell_px=32, tile_cells=32, scales=(scale,)))
     patches = TissuePatches(path)
     measure_ranges(model.networks("all")[0], [torch.stack([patches[number] for number in range(8)]) * 255])
     model.save(Path(folder))

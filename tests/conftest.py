@@ -12,7 +12,7 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 def pytest_collection_modifyitems(items):
-    """Windows open last: torchvision loads Triton, whose LLVM crashes if Mesa's is there already."""
+    """Windows open last: optimisers load Triton, whose LLVM crashes if Mesa's is there already."""
     items.sort(key=lambda item: item.path.parent.name == "gui")
 
 

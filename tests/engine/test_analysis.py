@@ -6,6 +6,7 @@ import torch
 
 import napari_hcrf
 from napari_hcrf.engine.analysis import analyse
+from napari_hcrf.engine.plan import cover
 from napari_hcrf.errors import UnknownScaleError, UnreadableRegionError
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.parameters import Smoothing
@@ -104,6 +105,21 @@ def test_tile_size_does_not_change_the_result(pixels, random_model, tile_cells):
         assert np.abs(one - other).max() <= 2
     assert tiled.score == pytest.approx(whole.score, abs=1e-3)
     assert tiled.summary.cpel_sums == pytest.approx(whole.summary.cpel_sums, rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_windows_hold_every_cell_of_tissue_once(seed):
+    random = np.random.default_rng(seed)
+    mask, times = random.random((13, 18)) < random.random() ** 3, np.zeros((13, 18), int)
+    for box in cover(mask, halo=seed % 3):
+        times[box.slices] += 1
+    assert times.max() <= 1 and times[mask].all()
+
+
+def test_windows_leave_out_the_glass_between_two_biopsies():
+    mask = np.zeros((16, 16), bool)
+    mask[1:4, 2:6] = mask[10:15, 9:12] = True
+    assert cover(mask, halo=1) == [Box(1, 2, 4, 6), Box(10, 9, 15, 12)]
 
 
 def test_running_out_of_memory_splits_the_window(pixels, random_model, monkeypatch, tmp_path):

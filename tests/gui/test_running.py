@@ -154,3 +154,12 @@ def test_fifty_slides_leave_nothing_behind(new_desk, settle, store_run, tmp_path
 def test_a_layers_pixels_are_lent_to_the_networks_not_copied():
     slide = slide_from_array(np.random.default_rng(0).integers(0, 256, (1000, 1000, 3), np.uint8))
     assert len(pickle.dumps(_opener(slide))) < 10_000
+
+
+def test_the_papers_backbones_load_in_a_process_that_has_a_window(wait):
+    script = (
+        "import napari; viewer = napari.Viewer(); viewer.screenshot()\n"
+        "from napari_hcrf.models.backbones import frozen_backbone\n"
+        "print(type(frozen_backbone('resnet18')).__name__); viewer.close()"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "ResNet"

@@ -22,7 +22,7 @@ def folder(tiny_model, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format_version": 2, "novelty": 1}, "newer napari-hcrf"),
+        ({"format_version": 99, "novelty": 1}, "newer napari-hcrf"),
         ({"format_version": "one"}, "damaged"),
         ({"cell_px": 2**30}, "cell_px"),
         ({"mpp": float("nan")}, "mpp"),
@@ -62,7 +62,7 @@ def test_a_users_models_are_listed_and_never_hide_a_shipped_one(folder, hcrf_hom
 
 def test_a_device_that_computes_wrong_values_is_not_trusted(folder, monkeypatch, caplog):
     class Faulty(runner.Runner):
-        def __init__(self, model, digest, device, dtype):
+        def __init__(self, model, digest, device, *precision):
             super().__init__(model, digest, torch.device("cpu"), torch.float32)
             self.is_faulty = device.type == "mps"
 

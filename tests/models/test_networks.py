@@ -1,10 +1,15 @@
+import copy
+
 import pytest
 import torch
 
-from napari_hcrf.models.description import TrunkSpec, UNetSpec
-from napari_hcrf.models.network import fold_batch_norm
+from napari_hcrf.models import int8
+from napari_hcrf.models.description import PatchSpec, TrunkSpec, UNetSpec
+from napari_hcrf.models.network import cut, fold_batch_norm
+from napari_hcrf.models.patch_network import PatchNetwork
 from napari_hcrf.models.trunk import Trunk
 from napari_hcrf.models.unet import UNet
+from napari_hcrf_training.fitting.ranges import measure_ranges
 
 NETWORKS = [
     lambda: Trunk(TrunkSpec(blocks=(1,), decoder_stages=1)),
@@ -36,3 +41,39 @@ def test_folding_batch_norm_keeps_the_output(build):
     fold_batch_norm(network)
     assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules())
     torch.testing.assert_close(network(pixels), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_trunk_that_sees_squares_gives_what_each_gives_alone():
+    torch.manual_seed(0)
+    network, pixels = Trunk(TrunkSpec(blocks=(1, 1), square_px=32)).eval(), torch.rand(2, 3, 64, 96) * 255
+    torch.testing.assert_close(network(pixels)[1:, :, 8:, 16:], network(pixels[1:, :, 32:, 64:]))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        *NETWORKS,
+        lambda: Trunk(TrunkSpec(blocks=(1, 1), square_px=32)),
+        lambda: PatchNetwork(PatchSpec(role="patch", backbone="vgg16", input_px=50, bottleneck=64), 32),
+    ],
+)
+def test_int8_follows_float32(build, monkeypatch):
+    monkeypatch.setattr(int8, "_STRIP_PIXELS", 1)
+    torch.manual_seed(0)
+    network = build()
+    pixels = torch.nn.functional.interpolate(torch.rand(2, 3, 40, 12) * 255, scale_factor=8).round()
+    for layer in network.modules():
+        layer.momentum = 1.0
+    network(pixels)
+    measure_ranges(network, [pixels])
+    if not int8.is_prepared(network):
+        assert int8.first_layer(network).peak > 0
+        pytest.skip("int8 needs an x86 CPU")
+    narrow = copy.deepcopy(network)
+    fold_batch_norm(narrow)
+    int8.convert(narrow)
+    if isinstance(network, PatchNetwork):  # an untrained head says nothing
+        network, narrow, pixels = network.features, narrow.features, cut(pixels, 32)
+    with torch.no_grad():
+        expected, found = network(pixels), narrow(pixels.byte())
+    assert (found - expected).std() < 0.15 * expected.std()

@@ -17,8 +17,9 @@ from napari_hcrf_training.data.checks import load_items
 from napari_hcrf_training.errors import RecipeError
 from napari_hcrf_training.fitting import dense
 from napari_hcrf_training.fitting.attention import separate
-from napari_hcrf_training.fitting.fit import fit
+from napari_hcrf_training.fitting.fit import fit, fit_without_attention
 from napari_hcrf_training.fitting.weights import grid_search, potential_weights
+from napari_hcrf_training.progress import no_bars
 from napari_hcrf_training.recipe import RECIPES, Heads, load_recipe
 
 
@@ -148,6 +149,18 @@ def test_the_papers_stages_on_a_frozen_backbone(fields, recipe_file, tmp_path):
     }
     assert float(rows["HCRF"]) > float(rows["Otsu"].split()[0])
     assert "(0.875)" in rows["Without attention, CPEL"]
+
+
+def test_a_twin_without_attention_differs_in_its_classifier_alone(trained, fields, tmp_path):
+    fit_without_attention(str(trained), load_items([fields]), tmp_path / "twin", "cpu", no_bars)
+    one, other = (load_file(folder / "weights.safetensors") for folder in (trained, tmp_path / "twin"))
+    changed = [name for name in one if not torch.equal(one[name], other[name])]
+    assert {name.rsplit(".", 2)[1] for name in changed} == {"heads"}
+    assert all(torch.equal(one[name][:-1], other[name][:-1]) for name in changed)
+    verdicts = [
+        napari_hcrf.classify(fields / f"{case}.png", 3.68, model=tmp_path / "twin").verdict for case in (6, 7)
+    ]
+    assert verdicts == ["abnormal", "normal"]
 
 
 def test_the_two_stages_share_no_abnormal_case(fields):

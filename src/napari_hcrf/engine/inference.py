@@ -93,4 +93,5 @@ class ScaleInference:
         if not box.area:
             return box
         zoom = self.scale.zoom
-        return box.grow(math.ceil(network.reach_px / zoom)).align(network.unit(zoom)).clip(self.plan.bounds)
+        unit = network.unit(zoom)
+        return box.grow(math.ceil(network.reach_px / zoom)).align(unit).clip(self.plan.bounds.align(unit))

@@ -12,6 +12,8 @@ from napari_hcrf.store.records import Layout
 from napari_hcrf.store.region import Region
 
 SURVEY_MPP = 14.72
+_WORTH_A_CUT = 0.95
+"""Each window also has a fixed cost."""
 
 
 def layout_for(slide: Slide, description: Description, tile_cells: int | None = None) -> Layout:
@@ -74,24 +76,29 @@ class Plan:
 
 def cover(mask: np.ndarray, halo: float) -> list[Box]:
     """Disjoint boxes that hold all of `mask`, cut wherever that saves more glass than the halos add."""
-    box = Box.around(mask)
-    if not box.area:
-        return []
 
-    def cost(part: Box) -> float:
-        return (part.shape[0] + 2 * halo) * (part.shape[1] + 2 * halo) if part.area else 0
+    def costs(lines: np.ndarray) -> np.ndarray:
+        """Of the box round the first line, the first two lines, and so on."""
+        extents = []
+        for held in (np.diag(lines.any(axis=1)), lines):
+            seen = np.logical_or.accumulate(held)
+            extents.append(seen.shape[1] - seen[:, ::-1].argmax(axis=1) - seen.argmax(axis=1) + 2 * halo)
+        return extents[0] * extents[1]
 
-    def tighten(part: Box) -> Box:
-        return Box.around(mask[part.slices]).shift(part.top, part.left)
+    def split(part: Box) -> list[Box]:
+        box = Box.around(mask[part.slices]).shift(part.top, part.left)
+        top, left = box[:2]
+        down, across = (
+            costs(each)[:-1] + costs(each[::-1])[-2::-1] for each in (mask[box.slices], mask[box.slices].T)
+        )
+        whole = (box.shape[0] + 2 * halo) * (box.shape[1] + 2 * halo)
+        best = int(np.argmin([whole * _WORTH_A_CUT, *down, *across]))
+        if not best:
+            return [box]
+        if best <= len(down):
+            return split(box._replace(bottom=top + best)) + split(box._replace(top=top + best))
+        return split(box._replace(right=left + best - len(down))) + split(
+            box._replace(left=left + best - len(down))
+        )
 
-    def split(whole: Box) -> list[Box]:
-        top, left, bottom, right = whole
-        cuts = [(Box(top, left, at, right), Box(at, left, bottom, right)) for at in range(top + 2, bottom, 2)]
-        cuts += [
-            (Box(top, left, bottom, at), Box(top, at, bottom, right)) for at in range(left + 2, right, 2)
-        ]
-        options = [[whole], *([tighten(first), tighten(second)] for first, second in cuts)]
-        best = min(options, key=lambda parts: sum(map(cost, parts)))
-        return best if len(best) == 1 else [piece for part in best for piece in split(part)]
-
-    return [box] if mask[box.slices].mean() > 0.85 else split(box)
+    return split(Box.of(mask.shape)) if mask.any() else []

@@ -29,9 +29,20 @@ class TileAnalysis:
         patch, reach = self.description.patch_px, self.description.smoothing.reach_px
         self.halo = max((math.ceil(reach / patch) + 1) * patch, reach + hcrf.PIXEL_WINDOW // 2)
 
-    @torch.inference_mode()
     def __call__(self, tile: Box) -> tuple[Maps, np.ndarray, Cells]:
-        """The tile's maps, its four potentials in hundredths, and its cells."""
+        """The tile's maps, its four potentials in hundredths, and its cells. All are 0 on bare glass."""
+        cell = self.description.cell_px
+        occupied = Box.around(self.plan.tissue(tile) | self.plan.unreadable(tile))
+        part = occupied.shift(tile.top, tile.left).align(cell).clip(tile)
+        maps, hundredths, cells = self._analyse(part)
+        return (
+            Maps(*_placed(np.stack(maps), part, tile)),
+            _placed(hundredths, part, tile),
+            Cells.unstack(_placed(cells.stack(), part.scale(1 / cell), tile.scale(1 / cell))),
+        )
+
+    @torch.inference_mode()
+    def _analyse(self, tile: Box) -> tuple[Maps, np.ndarray, Cells]:
         description, cell = self.description, self.description.cell_px
         whole_cells = tile.align(cell)
         needed = whole_cells.grow(self.halo).align(description.patch_px).clip(self.plan.bounds)
@@ -70,6 +81,12 @@ def tissue_mean(planes: Tensor, valid: Tensor, size: int) -> Tensor:
     return functional.avg_pool2d(planes * valid, size) / functional.avg_pool2d(valid[None], size).clamp_min(
         1e-9
     )
+
+
+def _placed(planes: np.ndarray, part: Box, whole: Box) -> np.ndarray:
+    placed = np.zeros((len(planes), *whole.shape), planes.dtype)
+    placed[:, *part.within(whole).slices] = planes
+    return placed
 
 
 def _planes(scale: Scale, logits: Tensor, role: Role) -> Tensor:

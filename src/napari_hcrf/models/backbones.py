@@ -1,9 +1,15 @@
 """ImageNet weights, fetched by name on first use. Only the name leaves the machine."""
 
+import sys
+from importlib import import_module
+from types import ModuleType
+
+import torch
 from torch import Tensor, nn
 
 from napari_hcrf.errors import ModelError
 from napari_hcrf.models.description import Backbone
+from napari_hcrf.models.layers import Conv
 
 REPOSITORIES: dict[Backbone, str] = {
     "vgg16": "timm/vgg16.tv_in1k",
@@ -36,16 +42,34 @@ def imagenet_weights(name: Backbone) -> dict[str, Tensor]:
 
 def frozen_backbone(name: Backbone) -> nn.Module:
     """A network that gives one pooled feature vector for each image."""
-    import torch
-    from torchvision import models
-
+    options = {"aux_logits": False, "init_weights": False} if "inception" in name else {}
+    models = _torchvision_models()
     with torch.device("meta"):
-        network = models.get_model(
-            name, **({"aux_logits": False, "init_weights": False} if "inception" in name else {})
-        )
-    if name == "vgg16":
-        network.avgpool, network.classifier = nn.AdaptiveAvgPool2d(1), nn.Identity()
-    else:
-        network.fc = nn.Identity()
+        network = models.get_model(name, **options)
+    network.classifier = network.fc = nn.Identity()
     network.load_state_dict(imagenet_weights(name), assign=True)
-    return network.eval().requires_grad_(False)
+    return (_as_units(network.features) if name == "vgg16" else network).eval().requires_grad_(False)
+
+
+def _as_units(vgg: nn.Sequential) -> nn.Sequential:
+    """VGG is most of the work, so it is put into the layers that can run in int8."""
+    layers: list[nn.Module] = []
+    for layer in vgg:
+        if isinstance(layer, nn.Conv2d):
+            unit = Conv(layer.in_channels, layer.out_channels, 1, norm=False, gives_float=layer is vgg[-3])
+            unit.conv = layer
+            layers.append(unit)
+        elif isinstance(layer, nn.MaxPool2d):
+            layers.append(layer)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def _torchvision_models() -> ModuleType:
+    """torchvision has Triton loaded, whose LLVM crashes a process where Mesa's OpenGL has loaded its own."""
+    hidden = {"triton": None} if "vispy" in sys.modules and "triton" not in sys.modules else {}
+    sys.modules.update(hidden)  # type: ignore[arg-type]
+    try:
+        return import_module("torchvision.models")
+    finally:
+        for name in hidden:
+            del sys.modules[name]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -54,12 +55,23 @@ def first_fault(error: ValidationError) -> str:
 
 def model_hash(folder: Path) -> str:
     digest = hashlib.sha256()
+    for path in _needed_files(folder):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def model_stamp(folder: Path) -> tuple[tuple[int, ...], ...]:
+    """Changes when the hash may have, and is far quicker to take."""
+    statuses = (path.stat() for path in _needed_files(folder))
+    return tuple((each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in statuses)
+
+
+def _needed_files(folder: Path) -> Iterator[Path]:
     for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
         if not (folder / name).is_file():
             raise ModelError(f"The model in {folder} has no {name}.")
-        with (folder / name).open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+        yield folder / name
 
 
 def _named() -> dict[str, Path]:

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from napari_hcrf.hcrf.parameters import Calibration, Limits, Share, Smoothing, Strict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Role = Literal["pixel", "patch", "classifier"]
 Backbone = Literal["vgg16", "inception_v3", "resnet50", "resnet18"]
@@ -25,6 +25,8 @@ class TrunkSpec(Strict):
     """The input is enlarged this much first, which gives finer features."""
     decoder_stages: int = Field(default=2, ge=1, le=4)
     """How many of the last stages the decoder merges."""
+    square_px: int | None = Field(default=None, ge=32, le=512, multiple_of=32)
+    """If given, it sees each square of this side alone, as a patch classifier does: faster, with seams."""
     adapted: bool = False
     """Whether it has an adapter, which holds what was learnt from corrections."""
 

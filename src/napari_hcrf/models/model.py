@@ -1,5 +1,6 @@
 """A model's networks, and their place in its folder. Nothing in the folder is code or a pickle."""
 
+import re
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -9,7 +10,8 @@ from torch import Tensor, nn
 from napari_hcrf.errors import ModelError
 from napari_hcrf.files import replacing, write_text
 from napari_hcrf.models.catalogue import DESCRIPTION_FILE, WEIGHTS_FILE, read_description
-from napari_hcrf.models.description import Description, NetworkSpec, TrunkSpec, UNetSpec
+from napari_hcrf.models.description import FORMAT_VERSION, Description, NetworkSpec, TrunkSpec, UNetSpec
+from napari_hcrf.models.layers import RANGES
 from napari_hcrf.models.network import Network
 from napari_hcrf.models.patch_network import PatchNetwork
 from napari_hcrf.models.trunk import Trunk
@@ -30,6 +32,8 @@ class Model(nn.Module):
         model = cls(read_description(folder))
         try:
             weights = load_file(folder / WEIGHTS_FILE)
+            if model.description.format_version == 1:
+                weights = model._from_version_1(weights)
             if weights.keys() != model.trained_weights().keys():
                 raise ModelError(f"The weights in {folder} do not belong to its description.")
             model.load_state_dict(weights, strict=False)
@@ -48,14 +52,24 @@ class Model(nn.Module):
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(folder / WEIGHTS_FILE) as scratch:
             scratch.write_bytes(save(weights))
-        write_text(folder / DESCRIPTION_FILE, self.description.model_dump_json(indent=2) + "\n")
+        description = self.description.model_copy(update={"format_version": FORMAT_VERSION})
+        write_text(folder / DESCRIPTION_FILE, description.model_dump_json(indent=2) + "\n")
 
     def trained_weights(self) -> dict[str, Tensor]:
-        return {name: tensor for name, tensor in self.state_dict().items() if ".frozen." not in name}
+        weights = self.state_dict().items()
+        return {name: tensor for name, tensor in weights if ".frozen." not in name or name.endswith(RANGES)}
+
+    def every_network(self) -> list[Network]:
+        return [network for scale in self.description.scales for network in self.networks(scale.name)]
 
     def networks(self, scale_name: str) -> list[Network]:
         index = [scale.name for scale in self.description.scales].index(scale_name)
         return [network for network in self.scales[index].children() if isinstance(network, Network)]
+
+    def _from_version_1(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Only trunks had ranges for int8, and a U-Net's head was a bare convolution."""
+        ranges = {name: tensor for name, tensor in self.trained_weights().items() if name.endswith(RANGES)}
+        return ranges | {re.sub(r"\.head\.(?=weight|bias)", ".head.conv.", n): t for n, t in weights.items()}
 
     def _build(self, spec: NetworkSpec, zoom: int) -> Network:
         if isinstance(spec, TrunkSpec):

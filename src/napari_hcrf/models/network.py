@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -30,6 +31,17 @@ class Network(nn.Module):
         return functional.interpolate(
             logits.float(), shape, mode="nearest-exact" if self.blocky else "bilinear"
         )
+
+
+def cut(pixels: Tensor, side: int) -> Tensor:
+    """The squares of a batch of images, image by image and row by row, channels last."""
+    squares = pixels.unfold(2, side, side).unfold(3, side, side)
+    return squares.permute(0, 2, 3, 4, 5, 1).flatten(0, 2).permute(0, 3, 1, 2)
+
+
+def batch_size(side: int, device: torch.device) -> int:
+    """As many squares as a CPU's caches hold, or as fill a GPU."""
+    return max(1, (400_000 if device.type == "cpu" else 8_000_000) // side**2)
 
 
 def fold_batch_norm(module: nn.Module) -> None:

@@ -6,10 +6,9 @@ from torch.nn import functional
 
 from napari_hcrf.models.backbones import FEATURES, frozen_backbone
 from napari_hcrf.models.description import PatchSpec
-from napari_hcrf.models.network import Network
+from napari_hcrf.models.network import Network, batch_size, cut
 
-_BATCH_PIXELS = {"cpu": 400_000}
-_BATCH_PIXELS_ON_GPU = 8_000_000
+_IMAGENET = torch.tensor([[123.7, 116.3, 103.5], [58.4, 57.1, 57.4]])
 
 
 class PatchNetwork(Network):
@@ -32,21 +31,14 @@ class PatchNetwork(Network):
 
     def forward(self, pixels: Tensor) -> Tensor:
         rows, columns = (size // self.stride_px for size in pixels.shape[-2:])
-        return self.head(self.features(self.cut(pixels))).reshape(len(pixels), 1, rows, columns)
-
-    def cut(self, pixels: Tensor) -> Tensor:
-        """The patches of a batch of images, image by image and row by row."""
-        side = self.stride_px
-        return pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(0, 2)
+        return self.head(self.features(cut(pixels, self.stride_px))).reshape(len(pixels), 1, rows, columns)
 
     @torch.no_grad()
     def features(self, patches: Tensor) -> Tensor:
         self.frozen.eval()
-        mean = patches.new_tensor([123.7, 116.3, 103.5])[:, None, None]
-        spread = patches.new_tensor([58.4, 57.1, 57.4])[:, None, None]
+        mean, spread = _IMAGENET.to(next(self.head.parameters()))[..., None, None]
         found = []
-        budget = _BATCH_PIXELS.get(patches.device.type, _BATCH_PIXELS_ON_GPU)
-        for batch in patches.split(max(1, budget // self.input_px**2)):
+        for batch in patches.split(batch_size(self.input_px, patches.device)):
             batch = ((batch - mean) / spread).contiguous(memory_format=torch.channels_last)
             if self.input_px != self.stride_px:
                 batch = functional.interpolate(batch, self.input_px, mode="bilinear")

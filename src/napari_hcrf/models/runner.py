@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,8 +11,9 @@ import torch
 from torch import Tensor
 
 from napari_hcrf.errors import DeviceError, ModelError
+from napari_hcrf.machine import reuse_freed_memory
 from napari_hcrf.models import devices, int8
-from napari_hcrf.models.catalogue import model_folder, model_hash
+from napari_hcrf.models.catalogue import model_folder, model_hash, model_stamp
 from napari_hcrf.models.model import Model
 from napari_hcrf.models.network import Network, fold_batch_norm
 from napari_hcrf.settings import Device, Precision, Settings
@@ -21,19 +23,24 @@ _TOLERANCE = 0.15
 
 
 class Runner:
-    def __init__(self, model: Model, digest: str, device: torch.device, dtype: torch.dtype) -> None:
-        """Takes `model` over, and changes it."""
+    def __init__(
+        self, model: Model, digest: str, device: torch.device, dtype: torch.dtype, with_int8: bool = False
+    ) -> None:
+        """Takes `model` over, and changes it. `dtype` is that of the networks that are not in int8."""
         fold_batch_norm(model.eval())
-        self.quantised = set()
-        if dtype == torch.int8:
-            self.quantised = {network for network in model.modules() if int8.convert(network)}
-            dtype = torch.float32
-        self.model = model.to(device, dtype).to(memory_format=torch.channels_last).requires_grad_(False)
+        self.quantised = {each for each in model.every_network() if with_int8 and int8.is_prepared(each)}
+        for network in model.every_network():
+            if network in self.quantised:
+                int8.convert(network)
+            else:
+                network.to(device, dtype)
+        self.model = model.to(memory_format=torch.channels_last).requires_grad_(False)
         self.description, self.hash, self.device, self.dtype = model.description, digest, device, dtype
 
     @property
     def precision(self) -> str:
-        return "int8" if self.quantised else str(self.dtype).removeprefix("torch.")
+        used = {torch.int8 if each in self.quantised else self.dtype for each in self.model.every_network()}
+        return " and ".join(sorted(str(dtype).removeprefix("torch.") for dtype in used))
 
     def upload(self, pixels: np.ndarray) -> Tensor:
         """uint8 (1, 3, rows, columns) on the device, channels last."""
@@ -53,35 +60,39 @@ class Runner:
     @torch.inference_mode()
     def probe(self) -> Tensor:
         """Every network's log odds on one fixed tile."""
-        side = 2 * self.description.cell_px
         found = []
         for scale in self.description.scales:
+            networks = self.model.networks(scale.name)
+            side = math.lcm(2 * self.description.cell_px, *(each.unit(scale.zoom) for each in networks))
             tile = np.random.default_rng(0).integers(
                 (120, 60, 130), (250, 220, 250), (side, side, 3), np.uint8
             )
             pixels = self.upload(tile.repeat(scale.zoom, 0).repeat(scale.zoom, 1))
-            found += [self.infer(network, pixels, scale.zoom) for network in self.model.networks(scale.name)]
-        return torch.cat(found).cpu()
+            found += [self.infer(network, pixels, scale.zoom) for network in networks]
+        return torch.cat([logits.flatten() for logits in found]).cpu()
 
 
 def runner_for(settings: Settings) -> Runner:
-    """Loaded once for each process, and again when the folder changes."""
-    folder = model_folder(settings.model)
-    return _load(folder.resolve(), model_hash(folder), settings.device, settings.precision)
+    """Loaded once for each process, and again when its files change."""
+    folder = model_folder(settings.model).resolve()
+    return _load(folder, model_stamp(folder), settings.device, settings.precision)
 
 
 @lru_cache(maxsize=2)
-def _load(folder: Path, digest: str, asked: Device, precision: Precision) -> Runner:
-    model, device = Model.load(folder), devices.choose_device(asked)
-    dtypes = [devices.fast_dtype(device), torch.float32] if precision == "auto" else [torch.float32]
+def _load(folder: Path, stamp: object, asked: Device, precision: Precision) -> Runner:
+    reuse_freed_memory()
+    digest, model, device = model_hash(folder), Model.load(folder), devices.choose_device(asked)
+    fast = devices.fast_dtype(device) if precision == "auto" else torch.float32
+    attempts = [(fast, False), (torch.float32, False)]
     if device.type == "cpu":
-        if precision == "float32" or not int8.is_prepared(model):
-            return Runner(model, digest, device, dtypes[0])
-        dtypes.insert(0, torch.int8)
-    expected = Runner(copy.deepcopy(model), digest, torch.device("cpu"), torch.float32).probe()
-    for attempt in dict.fromkeys(dtypes):
+        if precision == "float32" or not any(map(int8.is_prepared, model.every_network())):
+            return Runner(model, digest, device, fast)
+        attempts.insert(0, (fast, True))
+    exact = Runner(model, digest, torch.device("cpu"), torch.float32)
+    expected = exact.probe()
+    for attempt in dict.fromkeys(attempts):
         try:
-            runner = Runner(copy.deepcopy(model), digest, device, attempt)
+            runner = Runner(copy.deepcopy(exact.model), digest, device, *attempt)
             if (runner.probe() - expected).norm() <= _TOLERANCE * expected.abs().clamp_min(1).norm():
                 return runner
             fault = "its results differ from the CPU's"
@@ -92,4 +103,4 @@ def _load(folder: Path, digest: str, asked: Device, precision: Precision) -> Run
     logging.getLogger(__name__).warning(
         "Using the CPU, as the %s device cannot be trusted: %s.", device, fault
     )
-    return _load(folder, digest, "cpu", precision)
+    return _load(folder, stamp, "cpu", precision)

@@ -3,12 +3,13 @@
 It is written out here since importing a model zoo takes longer than classifying a biopsy.
 """
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hcrf.models.description import TrunkSpec
 from napari_hcrf.models.layers import Conv
-from napari_hcrf.models.network import Network
+from napari_hcrf.models.network import Network, batch_size, cut
 
 _DECODER_WIDTH = 64
 ADAPTER_WIDTH = 64
@@ -31,7 +32,7 @@ class Adapter(nn.Module):
 
     def __init__(self, widths: list[int], roles: int) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(Conv(width, ADAPTER_WIDTH, 1, relu=False) for width in widths)
+        self.laterals = _laterals(widths, ADAPTER_WIDTH)
         self.from_neck = nn.Conv2d(_DECODER_WIDTH, ADAPTER_WIDTH, 1)
         self.change = nn.Conv2d(ADAPTER_WIDTH, roles, 1)
 
@@ -50,9 +51,9 @@ class Trunk(Network):
             for width, count in zip(widths, spec.blocks, strict=True)
         )
         merged = widths[::-1][: spec.decoder_stages]
-        self.laterals = nn.ModuleList(Conv(width, _DECODER_WIDTH, 1, relu=False) for width in merged)
+        self.laterals = _laterals(merged, _DECODER_WIDTH)
         head_size = 3 if len(merged) > 1 else 1
-        self.neck = Conv(_DECODER_WIDTH, _DECODER_WIDTH, head_size)
+        self.neck = Conv(_DECODER_WIDTH, _DECODER_WIDTH, head_size, gives_float=True)
         self.heads = nn.Conv2d(_DECODER_WIDTH, len(self.roles), 1)
         self.adapter = Adapter(merged, len(self.roles)) if spec.adapted else None
 
@@ -63,8 +64,19 @@ class Trunk(Network):
         reach += sum(decoded) + decoded[0] * (head_size // 2)
         self.stride_px = strides[-1] // self.enlarge
         self.reach_px = -(-reach // self.enlarge) + self.enlarge - 1
+        self.square_px = spec.square_px
+        if spec.square_px:
+            self.stride_px, self.reach_px, self.blocky = spec.square_px, 0, True
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if not self.square_px:
+            return self._logits(pixels)
+        batches = cut(pixels, self.square_px).split(batch_size(self.square_px, pixels.device))
+        logits = torch.cat([self._logits(batch) for batch in batches])
+        logits = logits.unflatten(0, (len(pixels), pixels.shape[2] // self.square_px, -1))
+        return logits.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
+
+    def _logits(self, pixels: Tensor) -> Tensor:
         stages, neck = self.features(pixels)
         logits = self.heads(neck)
         return logits if self.adapter is None else logits + self.adapter(stages, neck)
@@ -78,6 +90,10 @@ class Trunk(Network):
             outputs.append(stage(outputs[-1]))
         stages = outputs[::-1][: len(self.laterals)]
         return stages, self.neck(_merge(self.laterals, stages).relu_())
+
+
+def _laterals(widths: list[int], outputs: int) -> nn.ModuleList:
+    return nn.ModuleList(Conv(width, outputs, 1, relu=False, gives_float=True) for width in widths)
 
 
 def _merge(laterals: nn.ModuleList, stages: list[Tensor]) -> Tensor:

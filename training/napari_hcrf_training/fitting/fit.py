@@ -51,21 +51,17 @@ def fit(
 
 
 def fit_without_attention(model: str, items: Sequence[Item], out: Path, device: Device, bars: Bars) -> None:
-    """The same recipe with no attention patches. Classifiers that stand alone are all that is retrained."""
+    """The same model, but for classifiers that are trained again with no attention patches."""
     folder = model_folder(model)
     try:
         recipe = Recipe.model_validate(json.loads((folder / TRAINING_FILE).read_bytes())["recipe"])
     except (OSError, KeyError, ValueError) as error:
         raise RecipeError(f"{folder} does not hold the recipe that made it.") from error
     recipe = recipe.model_copy(update={"attention": False})
-    if not all(
-        any(spec.roles == ("classifier",) for spec in scale.networks) for scale in recipe.model.scales
-    ):
-        fit(recipe, items, out, device, bars)
-        return
     items, work = [item for item in items if item.split != "test"], out.with_name(f"{out.name}.partial")
     _claim(work, recipe, items)
     stages = Stages(Model.load(folder).to(choose_device(device)), recipe, items, work, bars)
+    stages.retrain_trunks_classifiers()
     stages.train_classifiers()
     stages.calibrate()
     finish(stages, out)

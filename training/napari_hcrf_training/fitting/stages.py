@@ -28,12 +28,14 @@ from napari_hcrf_training.fitting.dense import DenseTraining
 from napari_hcrf_training.fitting.heads import fit_head, mask_patches
 from napari_hcrf_training.fitting.pretrained import start_from_imagenet
 from napari_hcrf_training.fitting.ranges import measure_ranges
+from napari_hcrf_training.fitting.twin import NewClassifier, for_one_layer
 from napari_hcrf_training.fitting.weights import patch_weights, potential_weights
 from napari_hcrf_training.observe import Observation, Planes, confusion, four_potentials, observe, smoothed
 from napari_hcrf_training.progress import Bars, tracked
 from napari_hcrf_training.recipe import Recipe
 
 _CURVE_POINTS = 50
+_RANGE_CHIPS = 32
 
 
 @dataclass
@@ -55,8 +57,10 @@ class Stages:
             with closing(self._chips(scale, "hcrf", self._for_hcrf(scale))) as chips, self.bars(name) as show:
                 training = DenseTraining(network, self.recipe, scale, chips)
                 self.losses[name] = training.run(self._checkpoint(name), show)
-                if isinstance(network, Trunk) and not compute.rank():
-                    measure_ranges(network, [batch.pixels for batch in training.examples(4)])
+                if compute.rank():
+                    continue
+                measure_ranges(network, [batch.pixels for batch in training.examples(4)])
+                if isinstance(network, Trunk):
                     self.memories[scale.name] = remember(network, training.examples)
 
     def train_patch_networks(self) -> None:
@@ -101,6 +105,20 @@ class Stages:
                     self._train_head(
                         name, network, chips, classifier_patches(chips, network.stride_px, hcrf, self.bars)
                     )
+
+    def retrain_trunks_classifiers(self) -> None:
+        schedules = {name: for_one_layer(schedule) for name, schedule in self.recipe.schedules.items()}
+        recipe = self.recipe.model_copy(update={"schedules": schedules})
+        for scale, name, network in self._networks():
+            if not isinstance(network, Trunk):
+                continue
+            with closing(self._chips(scale, "hcrf", self._for_hcrf(scale))) as chips, self.bars(name) as show:
+                torch.manual_seed(recipe.seed)
+                anew = NewClassifier(network)
+                self.losses[name] = DenseTraining(anew, recipe, scale, chips).run(
+                    self._checkpoint(name), show
+                )
+                anew.install()
 
     def calibrate(self) -> None:
         observations = self._observe([item for item in self.items if item.split == "val"], "Calibrating")
@@ -159,7 +177,10 @@ class Stages:
                 torch.save((network.head.state_dict(), losses), file)
         weights, self.losses[name] = torch.load(checkpoint, "cpu", weights_only=True)
         network.head.load_state_dict(weights)
-        network.eval()
+        device = next(network.parameters()).device
+        spread = np.linspace(0, len(chips) - 1, min(len(chips), _RANGE_CHIPS)).astype(int)
+        pixels = (torch.tensor(chips[number][..., :3], device=device) for number in spread)
+        measure_ranges(network.eval(), [each.permute(2, 0, 1)[None].float() for each in pixels])
 
     def _checkpoint(self, name: str) -> Path:
         return self.work / f"{[each for _, each, _ in self._networks()].index(name)}.checkpoint"
