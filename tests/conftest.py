@@ -1,8 +1,15 @@
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+
+from napari_hcrf.geometry import Box
+from napari_hcrf.hcrf.cells import Cells
+from napari_hcrf.store.records import Layout, Provenance
+from napari_hcrf.store.run import TISSUE, Maps
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -29,6 +36,45 @@ def hcrf_home(tmp_path, monkeypatch):
     """Keep every test out of the user's own results."""
     monkeypatch.setenv("HCRF_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def set_predictions():
+    """Start a run in a result, and store given thousandths as the tiles that `choose` picks of all."""
+
+    def set_predictions(result, values, step, choose, *, key, tile_px, content=None):
+        spacing = result.record.spacing_um or (1.0, 1.0)
+        layout = Layout(
+            mpp=step[0] * spacing[0],
+            step=step,
+            shape=values.shape,
+            tile_px=tile_px,
+            cell_px=tile_px // 4,
+            field_cells=2,
+            scales=("low power",),
+            threshold=0.5,
+        )
+        provenance = Provenance(
+            software="test",
+            started=datetime.now(UTC),
+            slide_fingerprint=result.record.fingerprint,
+            spacing_um=spacing,
+            scale_source="file",
+            model=key,
+            model_hash="0" * 64,
+            device="cpu",
+            precision="float32",
+        )
+        run = result.start_run(key, provenance, layout)
+        content = np.full_like(values, TISSUE) if content is None else content
+        for tile in choose(list(Box.of(values.shape).tiles(tile_px))):
+            part = values[tile.slices]
+            cells = np.full((Cells.planes(1), *tile.scale(1 / layout.cell_px).shape), 2, np.float32)
+            maps = Maps(part, part, content[tile.slices])
+            run.write_tile(tile, maps, np.stack([part // 10] * 4), Cells.unstack(cells))
+        return run
+
+    return set_predictions
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-from datetime import UTC, datetime
 from itertools import count
 
 import numpy as np
@@ -6,13 +5,11 @@ import pytest
 import tifffile
 
 from napari_hcrf.geometry import Box
-from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.store.corrections import Corrections, Mark, Stamp
-from napari_hcrf.store.records import Layout, Provenance
 from napari_hcrf.store.result import Result
-from napari_hcrf.store.run import TISSUE, UNREADABLE, Maps
+from napari_hcrf.store.run import TISSUE, UNREADABLE
 
 SHAPE = 600, 900
 PINK = 230, 160, 200
@@ -36,7 +33,7 @@ def slide_path(tmp_path_factory):
 
 
 @pytest.fixture
-def make_result(tmp_path, slide_path):
+def make_result(tmp_path, slide_path, set_predictions):
     """Set predictions on a grid of 2.5 px: by default a ring at 0.95 over (100, 100, 300, 400)."""
     numbers = count()
 
@@ -44,42 +41,19 @@ def make_result(tmp_path, slide_path):
         """`tiles` stops the run after that many; `unreadable` is a box of the grid."""
         slide = slide or open_slide(slide_path)
         step = slide.step_at(mpp)
-        layout = Layout(
-            mpp=mpp,
-            step=step,
-            shape=slide.shape_at(step),
-            tile_px=128,
-            cell_px=32,
-            field_cells=2,
-            scales=("low",),
-            threshold=0.5,
-        )
-        made = Provenance(
-            software="test",
-            started=datetime.now(UTC),
-            slide_fingerprint=slide.fingerprint,
-            spacing_um=slide.spacing_um,
-            scale_source="file",
-            model="set",
-            model_hash="0" * 64,
-            device="cpu",
-            precision="float32",
-        )
         result = Result.for_slide(tmp_path / f"store-{next(numbers)}", slide)
-        run = result.start_run("run", made, layout)
-        values = np.zeros(layout.shape, np.uint16)
+        values = np.zeros(slide.shape_at(step), np.uint16)
         if probability is None:
             values[40:120, 40:160] = 950
             values[60:80, 60:80] = 200
         else:
             values[:] = probability
-        content = np.full(layout.shape, TISSUE, np.uint16)
+        content = np.full_like(values, TISSUE)
         if unreadable:
             content[unreadable.slices] = UNREADABLE
-        for tile in list(Box.of(layout.shape).tiles(128))[:tiles]:
-            cells = Cells.unstack(np.zeros((Cells.planes(1), *tile.scale(1 / 32).shape), np.float32))
-            maps = Maps(values[tile.slices], values[tile.slices], content[tile.slices])
-            run.write_tile(tile, maps, np.zeros((4, *tile.shape), np.uint8), cells)
+        run = set_predictions(
+            result, values, step, lambda every: every[:tiles], key="set", tile_px=128, content=content
+        )
         found = {
             "verdict": "abnormal",
             "reason": "carcinoma-found",

@@ -1,17 +1,13 @@
 import time
-from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
 from napari_hcrf.cli.review import has_display
-from napari_hcrf.geometry import Box
-from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.settings import Settings
-from napari_hcrf.store.records import Layout, Provenance
 from napari_hcrf.store.result import Result
-from napari_hcrf.store.run import CERTAIN, TISSUE, Maps
+from napari_hcrf.store.run import CERTAIN
 
 
 @pytest.fixture
@@ -84,41 +80,20 @@ def viewer(wait, tmp_path):
 
 
 @pytest.fixture
-def store_run():
+def store_run(set_predictions):
     """Store a run whose probability is a given array, on a grid of `step` level-0 pixels."""
 
     def store_run(slide, probability, step, key="run", score=0.9, fields=()):
-        shape, spacing = probability.shape, slide.spacing_um or (1.0, 1.0)
-        assert shape == slide.shape_at((step, step))
-        layout = Layout(
-            mpp=step * spacing[0],
-            step=(step, step),
-            shape=shape,
-            tile_px=64,
-            cell_px=16,
-            field_cells=2,
-            scales=("low power",),
-            threshold=0.5,
-        )
-        provenance = Provenance(
-            software="test",
-            started=datetime.now(UTC),
-            slide_fingerprint=slide.fingerprint,
-            spacing_um=spacing,
-            scale_source="file",
-            model=key,
-            model_hash=key,
-            device="cpu",
-            precision="float32",
-        )
-        run = Result.for_slide(Settings().store, slide).start_run(key, provenance, layout)
+        assert probability.shape == slide.shape_at((step, step))
         stored = np.round(probability * CERTAIN).astype(np.uint16)
-        for tile in Box.of(shape).tiles(layout.tile_px):
-            part = stored[tile.slices]
-            if part.any():
-                cells = np.full((Cells.planes(1), *tile.scale(1 / 16).shape), 2, np.float32)
-                maps = Maps(part, part, np.full_like(part, TISSUE))
-                run.write_tile(tile, maps, np.stack([part // 10] * 4), Cells.unstack(cells))
+        run = set_predictions(
+            Result.for_slide(Settings().store, slide),
+            stored,
+            (step, step),
+            lambda tiles: [tile for tile in tiles if stored[tile.slices].any()],
+            key=key,
+            tile_px=64,
+        )
         scored = tuple(FieldScore(box=box, score=value) for box, value in fields)
         summary = Summary(verdict="abnormal", reason="carcinoma-found", score=score, fields=scored)
         run.note_request(None, summary)

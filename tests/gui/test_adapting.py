@@ -63,3 +63,11 @@ def test_a_failure_or_a_cancel_leaves_no_model_and_no_pictures(adaptation, hcrf_
     with pytest.raises(CancelledError):
         slow.run(lambda share: share > 0.5 and slow.stop())
     assert not list((hcrf_home / "models").iterdir())
+
+
+def test_only_the_pictures_of_a_window_that_is_gone_are_cleared(adaptation, hcrf_home):
+    left = hcrf_home / "models/.adapting-killed"
+    (left / "data").mkdir(parents=True)
+    (left / "lock").touch()
+    adapted = adaptation("gastric").run(lambda share: adapting.clear_leftovers())
+    assert [path.name for path in (hcrf_home / "models").iterdir()] == [adapted.model]

@@ -39,7 +39,7 @@ def test_a_spreadsheets_index_reads_as_a_clean_one(copy):
     saved = with_index(
         copy,
         "\ufeffOur cases;;;;;\r\n;;;;;\r\nImage; Mask;LABEL;Case;Split;mpp\r\n"
-        '.\\0.png;"0-mask.png";Abnormal ;A;Train;3,68\r\n;;;;;\r\n\r\n1.png;;Normal;b;Validation;3,68\r\n',
+        '.\\0.png;"0-mask.png";Abnormal ;A;Train;3,68\r\n;;;;;\r\n\r\n1.png;NA;Normal.;b;Validation;3,68\r\n',
     )
     assert [replace(item, where="") for item in saved] == [replace(item, where="") for item in clean]
 

@@ -1,17 +1,22 @@
 """Teach a model from the corrections, by way of the training package's command. Nothing here touches Qt."""
 
 import json
+import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from filelock import FileLock
+
 from napari_hcrf.errors import ModelError
+from napari_hcrf.exchange.choices import Progress, part
 from napari_hcrf.exchange.dataset import write_dataset
 from napari_hcrf.gui.inference import start_python
 from napari_hcrf.settings import home
@@ -21,10 +26,28 @@ from napari_hcrf.store.result import Result
 
 TRAINING_PACKAGE = "napari_hcrf_training"
 _DATASET_SHARE = 0.1
+_SCRATCH = ".adapting-"
 
 
 def can_adapt() -> bool:
     return find_spec(TRAINING_PACKAGE) is not None
+
+
+def clear_leftovers() -> None:
+    """A window that was killed while it adapted has left pictures of slides behind."""
+    for lock in home().glob(f"models/{_SCRATCH}*/lock"):
+        with suppress(OSError):  # its lock is held while another window works in it
+            with FileLock(lock, timeout=0):
+                pass
+            shutil.rmtree(lock.parent)
+
+
+@contextmanager
+def _scratch(models: Path) -> Iterator[Path]:
+    """Hidden and beside the models: patients' pictures stay here, and half a model is not listed."""
+    models.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=models) as folder, FileLock(Path(folder, "lock")):
+        yield Path(folder)
 
 
 class Adapted(NamedTuple):
@@ -76,7 +99,7 @@ class Adaptation:
         if self._process is not None:
             self._process.kill()
 
-    def run(self, on_progress: Callable[[float], object]) -> Adapted:
+    def run(self, on_progress: Progress) -> Adapted:
         def progress(share: float) -> None:
             if self._stopped.is_set():
                 raise CancelledError
@@ -89,23 +112,18 @@ class Adaptation:
             )
         name = f"{Path(self._model).name.partition('-adapted-')[0]}-adapted-{datetime.now():%Y%m%d-%H%M%S}"
         models = home() / "models"
-        with writing(models):
-            models.mkdir(parents=True, exist_ok=True)
-            # Hidden and beside the models: patients' pictures stay here, and half a model is not listed.
-            with tempfile.TemporaryDirectory(prefix=".", dir=models) as folder:
-                data, out = Path(folder, "data"), Path(folder, name)
-                write_dataset(
-                    results, data, slide=self._slide, progress=lambda x: progress(x * _DATASET_SHARE)
-                )
-                report = self._train(data, out, lambda x: progress(_DATASET_SHARE + x * (1 - _DATASET_SHARE)))
-                out.rename(models / name)
+        with writing(models), _scratch(models) as folder:
+            data, out = folder / "data", folder / name
+            write_dataset(results, data, slide=self._slide, progress=part(progress, 0, _DATASET_SHARE))
+            report = self._train(data, out, part(progress, _DATASET_SHARE, 1 - _DATASET_SHARE))
+            out.rename(models / name)
         return Adapted(name, report, len(self._results) - len(results))
 
     def _has_slide(self, result: Result) -> bool:
         is_open = self._slide is not None and self._slide.fingerprint == result.record.fingerprint
         return is_open or (result.record.path is not None and Path(result.record.path).exists())
 
-    def _train(self, data: Path, out: Path, progress: Callable[[float], None]) -> dict[str, Any]:
+    def _train(self, data: Path, out: Path, progress: Progress) -> dict[str, Any]:
         options = "--model", self._model, "--data", str(data), "--out", str(out), "--json"
         report: dict[str, Any] = {}
         with tempfile.TemporaryFile() as errors:

@@ -6,7 +6,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_hcrf.gui.adapting import Adaptation
+from napari_hcrf.gui.adapting import Adaptation, clear_leftovers
 from napari_hcrf.gui.background import Latest, emitter
 from napari_hcrf.gui.drawing import ATTENTION
 from napari_hcrf.gui.reviewer import Reviewer
@@ -24,6 +24,7 @@ class Desk(QObject):
         self.worklist = Worklist(self.workspace)
         self.adapting = Latest(self)
         self._adaptation: Adaptation | None = None
+        clear_leftovers()
         keys: dict[str, Callable[[], None]] = {
             "N": self.reviewer.next,
             "Shift-N": self.reviewer.previous,

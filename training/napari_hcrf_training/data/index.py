@@ -1,6 +1,7 @@
 """Read a data set's folder: its index.csv, or the papers' layout."""
 
 import csv
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -50,13 +51,22 @@ def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
         reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             if any(cell.strip() for cell in cells):
-                row = {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
+                row = {name: _value(cell) for name, cell in zip(header, cells, strict=False)}
                 row["beyond the header"] = "".join(cells[len(header) :]).strip()
                 yield f"{path} line {start + 1 + reader.line_num}", row
     except UnicodeError as error:
         raise DataError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
     except (OSError, csv.Error) as error:
         raise DataError(f"{path} cannot be read: {error}.") from error
+
+
+def _value(cell: str) -> str:
+    """R writes NA for an empty cell."""
+    return "" if cell.strip() == "NA" else cell.strip()
+
+
+def _keyword(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower().rstrip(".")
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
@@ -77,21 +87,22 @@ def _item(folder: Path, source: str, where: str, row: dict[str, str]) -> Item:
     for needed in ("image", "label"):
         if not row.get(needed):
             raise ValueError(f"the {needed} is empty")
-    split, reviewed, mask = row.get("split", ""), row.get("reviewed", ""), row.get("mask")
-    if split.lower() not in _SPLITS:
+    label, split, reviewed = (_keyword(row.get(name, "")) for name in ("label", "split", "reviewed"))
+    mask = row.get("mask")
+    if split not in _SPLITS:
         raise ValueError(f"the split must be train, val or test, not {split!r}")
-    if reviewed.lower() not in _REVIEWED:
+    if reviewed not in _REVIEWED:
         raise ValueError(f"reviewed must be yes or no, not {reviewed!r}")
     return Item(
         image=folder / row["image"].replace("\\", "/"),
-        label=_LABELS.get(row["label"].lower(), row["label"].lower()),
+        label=_LABELS.get(label, label),
         source=source,
         where=where,
         mask=folder / mask.replace("\\", "/") if mask else None,
         case=row.get("case", "").casefold(),
-        split=_SPLITS[split.lower()],
+        split=_SPLITS[split],
         mpp=_mpp(row["mpp"]) if row.get("mpp") else None,
-        reviewed=_REVIEWED[reviewed.lower()],
+        reviewed=_REVIEWED[reviewed],
     )
 
 
