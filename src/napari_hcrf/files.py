@@ -2,9 +2,24 @@
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+Outcome = TypeVar("Outcome")
+
+PAUSES_S = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5) if os.name == "nt" else ()
+
+
+def patiently(use: Callable[[], Outcome]) -> Outcome:
+    """Windows denies a file to others for the moment that one process reads or replaces it."""
+    for seconds in PAUSES_S:
+        with suppress(PermissionError):
+            return use()
+        time.sleep(seconds)
+    return use()
 
 
 @contextmanager
@@ -15,7 +30,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
-        scratch.replace(path)
+        patiently(lambda: scratch.replace(path))
     finally:
         scratch.unlink(missing_ok=True)
 

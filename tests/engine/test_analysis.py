@@ -12,7 +12,7 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.parameters import Smoothing
 from napari_hcrf.models.description import Description, Scale, TrunkSpec
 from napari_hcrf.models.model import Model
-from napari_hcrf.models.runner import Runner
+from napari_hcrf.models.runner import Runner, runner_for
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import slide_from_array
 from napari_hcrf.slides.synthetic import focus_box, synthetic_slide
@@ -134,6 +134,22 @@ def test_running_out_of_memory_splits_the_window(pixels, random_model, monkeypat
 
     monkeypatch.setattr(Runner, "infer", small_card)
     found = napari_hcrf.classify(pixels, 1.5, out=tmp_path, **options)
+    assert np.abs(found.probability - expected.probability).max() <= 0.0021
+
+
+def test_no_network_gets_a_window_that_would_fill_the_memory(pixels, random_model, monkeypatch, tmp_path):
+    options, infer, sizes = {"model": random_model, "precision": "float32"}, Runner.infer, []
+    expected = napari_hcrf.classify(pixels, 1.5, **options)
+    for network in runner_for(Settings(**options)).model.every_network():
+        monkeypatch.setattr(network, "most_px", 400**2)
+
+    def watched(self, network, image, zoom):
+        sizes.append(image[0, 0].numel())
+        return infer(self, network, image, zoom)
+
+    monkeypatch.setattr(Runner, "infer", watched)
+    found = napari_hcrf.classify(pixels, 1.5, out=tmp_path, **options)
+    assert max(sizes) < 600**2
     assert np.abs(found.probability - expected.probability).max() <= 0.0021
 
 

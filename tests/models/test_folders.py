@@ -38,6 +38,19 @@ def test_a_bad_description(folder, change, words):
         Model.load(folder)
 
 
+def test_a_description_alone_cannot_fill_the_memory(folder, monkeypatch):
+    patches = [
+        {"kind": "patch", "role": role, "backbone": "vgg16", "input_px": 32}
+        for role in ("patch", "classifier")
+    ]
+    scale = {"name": "a", "max_mpp": 5, "networks": [{"kind": "unet", "width": 128, "depth": 5}, *patches]}
+    path = folder / "model.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"scales": [scale]}))
+    monkeypatch.setattr(Model, "_build", lambda *_: pytest.fail("it was built"))
+    with pytest.raises(ModelError, match="do not belong"):
+        Model.load(folder)
+
+
 @pytest.mark.parametrize("damage", ["truncated", "pickled", "not a number"])
 def test_bad_weights(folder, damage):
     path = folder / "weights.safetensors"

@@ -47,15 +47,27 @@ class ScaleInference:
         pending = [
             box.scale(self.cell).shift(area.top, area.left) for box in cover(occupied, halo / self.cell)
         ]
+        largest = max(min(network.most_px for network in self.networks) / self.scale.zoom**2, self.cell**2)
         while pending:
             window = pending.pop()
+            if window.area > largest:
+                pending += self._halves(window)
+                continue
             try:
                 self._fill(seen, window.clip(needed), tile, area)
             except torch.OutOfMemoryError as error:
                 if window.area <= self.cell**2:
                     raise DeviceError("The GPU has too little free memory. Give --device cpu.") from error
-                pending += window.tiles(math.ceil(max(window.shape) / self.cell / 2) * self.cell)
+                pending += self._halves(window)
         return seen
+
+    def _halves(self, window: Box) -> list[Box]:
+        rows, columns = window.scale(1 / self.cell).shape
+        if rows >= columns:
+            middle = window.top + rows // 2 * self.cell
+            return [window._replace(bottom=middle), window._replace(top=middle)]
+        middle = window.left + columns // 2 * self.cell
+        return [window._replace(right=middle), window._replace(left=middle)]
 
     def _fill(self, seen: Seen, window: Box, tile: Box, area: Box) -> None:
         if not window.area:

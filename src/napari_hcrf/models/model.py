@@ -29,13 +29,20 @@ class Model(nn.Module):
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
-        model = cls(read_description(folder))
+        description = read_description(folder)
+        foreign = ModelError(f"The weights in {folder} do not belong to its description.")
         try:
             weights = load_file(folder / WEIGHTS_FILE)
-            if model.description.format_version == 1:
+            # A few lines of description can ask for gigabytes of U-Net.
+            specs = [spec for scale in description.scales for spec in scale.networks]
+            widest = sum(9 * (spec.width << spec.depth) ** 2 for spec in specs if isinstance(spec, UNetSpec))
+            if widest > sum(tensor.numel() for tensor in weights.values()):
+                raise foreign
+            model = cls(description)
+            if description.format_version == 1:
                 weights = model._from_version_1(weights)
             if weights.keys() != model.trained_weights().keys():
-                raise ModelError(f"The weights in {folder} do not belong to its description.")
+                raise foreign
             model.load_state_dict(weights, strict=False)
         except (OSError, RuntimeError, SafetensorError) as error:
             raise ModelError(f"The weights in {folder} are damaged.") from error

@@ -20,6 +20,8 @@ class Network(nn.Module):
     roles: tuple[Role, ...]
     stride_px: int
     reach_px: int
+    most_px: int
+    """The largest input whose features stay within a few GB."""
     blocky = False
     """Whether an output holds for a whole square, rather than for its centre."""
 

@@ -18,6 +18,7 @@ class PatchNetwork(Network):
     def __init__(self, spec: PatchSpec, side_px: int) -> None:
         super().__init__()
         self.roles, self.stride_px, self.input_px = spec.roles, side_px, spec.input_px
+        self.most_px = 2**15 * side_px**2
         self.frozen = frozen_backbone(spec.backbone)
         self.head = nn.Sequential(
             nn.BatchNorm1d(FEATURES[spec.backbone], affine=False),

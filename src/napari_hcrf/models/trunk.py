@@ -64,7 +64,7 @@ class Trunk(Network):
         reach += sum(decoded) + decoded[0] * (head_size // 2)
         self.stride_px = strides[-1] // self.enlarge
         self.reach_px = -(-reach // self.enlarge) + self.enlarge - 1
-        self.square_px = spec.square_px
+        self.square_px, self.most_px = spec.square_px, 2**25 if spec.square_px else 2**23 // self.enlarge**2
         if spec.square_px:
             self.stride_px, self.reach_px, self.blocky = spec.square_px, 0, True
 

@@ -19,6 +19,7 @@ class UNet(Network):
         self.head = Conv(spec.width, 1, 1, relu=False, norm=False, gives_float=True)
         self.stride_px = 1 << spec.depth
         self.reach_px = 7 * self.stride_px - 5
+        self.most_px = 2**27 // spec.width
 
     def forward(self, pixels: Tensor) -> Tensor:
         skips = [self.down[0](standardise(pixels))]

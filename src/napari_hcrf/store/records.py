@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from napari_hcrf.errors import ResultError
-from napari_hcrf.files import write_text
+from napari_hcrf.files import patiently, write_text
 from napari_hcrf.geometry import Pair, Shape
 from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.slides.slide import ScaleSource
@@ -97,7 +97,7 @@ AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 def load(kind: type[AnyRecord], path: Path) -> AnyRecord:
     try:
-        text = path.read_bytes()
+        text = patiently(path.read_bytes)
         if Record.model_validate_json(text).format_version > FORMAT_VERSION:
             raise ResultError(f"{path.parent} was written by a newer napari-hcrf. Upgrade to open it.")
         return kind.model_validate_json(text)
