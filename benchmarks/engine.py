@@ -19,14 +19,17 @@ import psutil
 import tifffile
 import torch
 import torchvision
-from baselines import TissuePatches, engine_seconds, resnet18_model, timed
+from baselines import PATCH_PX, engine_seconds, resnet18_model, timed
 
 import napari_hcrf
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, block_sums
 from napari_hcrf.models.model import Model
-from napari_hcrf.models.runner import Runner
+from napari_hcrf.models.runner import Runner, runner_for
+from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
+from napari_hcrf.store.run import TISSUE
+from napari_hcrf_training.fitting.ranges import measure_ranges
 from napari_hcrf_training.recipe import load_recipe
 
 HERE = Path(__file__).parent
@@ -70,14 +73,24 @@ def as_svs(slide, path):
     return path
 
 
+def patches_with_tissue(slide, model, scratch):
+    """Each counts once, though one on a tile's border is computed for both tiles."""
+    run = napari_hcrf.classify(slide, model=model, out=scratch / "counted").run
+    tissue = run.maps(Box.of(run.layout.shape)).content == TISSUE
+    return int((block_sums(tissue, round(PATCH_PX / run.layout.mpp)) > 0).sum())
+
+
 def peers(arguments, scratch):
     (scratch / "in").mkdir()
     slide = shutil.copy(arguments.slide, scratch / "in")
     torch.jit.script(torchvision.models.resnet18(num_classes=2).eval()).save(scratch / "network.pt")
     ours = best_of_two(HCRF, "classify", slide)[0]
-    patches = len(TissuePatches(slide))
-    rate = patches / engine_seconds(slide, model=resnet18_model(scratch / "resnet18", slide))
-    print(f"hcrf classify: {ours:.2f} s. ResNet-18 through the engine: {rate:.0f} patches/s of {patches}")
+    print(f"hcrf classify: {ours:.2f} s")
+    for seamless in (True, False):
+        model = resnet18_model(scratch / f"resnet18-{seamless}", slide, seamless)
+        seconds, patches = engine_seconds(slide, model=model), patches_with_tissue(slide, model, scratch)
+        rate, how = patches / seconds, "without seams" if seamless else "patch by patch"
+        print(f"ResNet-18 through the engine, {how}: {seconds:.2f} s, {rate:.0f} patches/s of {patches}")
     whole, (seconds, count), _ = best_of_two(sys.executable, HERE / "baselines.py", slide)
     rivals = {"plain loop": (whole, count, seconds)}
     for name in ("wsinfer", "tiatoolbox"):
@@ -96,8 +109,10 @@ def peers(arguments, scratch):
 def field(arguments, scratch):
     pixels = synthetic_slide((6000, 8000), 0.46, seed=1).read(Box(2000, 3000, 4048, 5048))
     model = Model(load_recipe("paper-20x").model).eval()
-    model.save(scratch / "paper-20x")
     image = torch.from_numpy(pixels).permute(2, 0, 1)[None].float()
+    for network in model.every_network():
+        measure_ranges(network, [image[..., :256, :256]])
+    model.save(scratch / "paper-20x")
     squares = (
         image.unfold(2, 256, 256).unfold(3, 256, 256).permute(0, 2, 3, 1, 4, 5).flatten(0, 2).contiguous()
     )
@@ -110,7 +125,8 @@ def field(arguments, scratch):
     )
     print(f"One field: the papers' networks in float32 {plain:.1f} s")
     print(
-        f"  through the engine {published:.1f} s ({plain / published:.1f}×); "
+        f"  through the engine, in {runner_for(Settings(str(scratch / 'paper-20x'))).precision}, "
+        f"{published:.1f} s ({plain / published:.1f}×); "
         f"gastric {ours:.3f} s ({plain / ours:.0f}×)"
     )
 

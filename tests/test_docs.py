@@ -2,22 +2,27 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
 
 import napari_hcrf
+from napari_hcrf import cli
+from napari_hcrf.cli import review
 from napari_hcrf.hcrf.summary import REASON_WORDS
 from napari_hcrf.slides.synthetic import write_synthetic
+from napari_hcrf_training import cli as training_cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("src/**/README.md"))]
 
 
 def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
+    fenced = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return [text for stated, text in fenced if re.fullmatch(language, stated)]
 
 
 @pytest.mark.parametrize(
@@ -36,6 +41,40 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     names = {"result": found.path}
     exec("\n".join(blocks(page, "python")), names)
     assert len(names) > 2
+
+
+def commands(program):
+    lines = (line for page in PAGES for block in blocks(page, "(?:sh)?") for line in block.splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith(f"{program} ")]
+
+
+def test_command_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(review, "has_display", lambda: False)
+    Path("slides").mkdir()
+    slide = write_synthetic("slides/slide.tif", (900, 1200))
+    result = napari_hcrf.classify(slide, out="out").path
+    corners = '<Coordinate X="{0}" Y="9"/><Coordinate X="{0}" Y="99"/><Coordinate X="600" Y="50"/>'
+    outlines = (
+        f'<Annotation PartOfGroup="{name}"><Coordinates>{corners.format(x)}</Coordinates></Annotation>'
+        for name, x in (("Carcinoma", 400), ("Gastritis", 800))
+    )
+    Path("outlines.xml").write_text(
+        f"<ASAP_Annotations><Annotations>{''.join(outlines)}</Annotations></ASAP_Annotations>"
+    )
+    ours = dict.fromkeys(("RESULT", "RESULT...", "out/a.hcrf"), result)
+    ours |= {"FOLDER_OF_RESULTS": "out", "slide.svs": slide}
+    assert len(commands("hcrf")) > 10
+    for words in commands("hcrf"):
+        done = CliRunner().invoke(cli.app, [str(ours.get(word, word)) for word in words])
+        assert done.exit_code == 0, (words, done.output, done.exception)
+
+
+@pytest.mark.parametrize("words", commands("hcrf-train"), ids=" ".join)
+def test_training_examples_are_valid_calls(words):
+    """They take hours; the training tests run each command on small data."""
+    name, *options = training_cli.repeat_data_option(words)
+    assert get_command(training_cli.app).commands[name].make_context(name, options).params["data"]
 
 
 def test_the_json_example_has_the_real_keys(tiny_model, tmp_path):

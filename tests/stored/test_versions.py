@@ -8,6 +8,8 @@ import pytest
 import napari_hcrf
 from napari_hcrf.exchange.export import export
 from napari_hcrf.geometry import Box
+from napari_hcrf.models.runner import runner_for
+from napari_hcrf.settings import Settings
 from napari_hcrf.slides.synthetic import sample_slide
 from napari_hcrf.store.mask import CorrectedMask
 from napari_hcrf.store.opinion import load_opinion
@@ -34,3 +36,10 @@ def test_a_version_1_result(tmp_path):
 def test_a_version_1_model():
     found = napari_hcrf.classify(sample_slide(), model=VERSION_1 / "model", precision="float32")
     assert (found.verdict, found.tumour_area_mm2) == ("abnormal", pytest.approx(0.7666, rel=0.02))
+
+
+@pytest.mark.parametrize("precision", ["float32", "auto"])
+def test_a_version_2_model(precision):
+    """It is untrained, and has every kind of network."""
+    runner = runner_for(Settings(str(VERSION_1.with_name("version-2") / "model"), precision=precision))
+    assert float(runner.probe().abs().sum()) == pytest.approx(5154, rel=2e-3)

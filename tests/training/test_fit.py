@@ -14,10 +14,12 @@ from napari_hcrf.models.catalogue import read_description
 from napari_hcrf.models.description import PatchSpec, Scale, UNetSpec
 from napari_hcrf.slides.synthetic import focus_box
 from napari_hcrf_training.data.checks import load_items
+from napari_hcrf_training.data.truth import Label
 from napari_hcrf_training.errors import RecipeError
 from napari_hcrf_training.fitting import dense
 from napari_hcrf_training.fitting.attention import separate
 from napari_hcrf_training.fitting.fit import fit, fit_without_attention
+from napari_hcrf_training.fitting.losses import loss
 from napari_hcrf_training.fitting.weights import grid_search, potential_weights
 from napari_hcrf_training.progress import no_bars
 from napari_hcrf_training.recipe import RECIPES, Heads, load_recipe
@@ -168,6 +170,19 @@ def test_the_two_stages_share_no_abnormal_case(fields):
     assert all(item.label == "normal" for item in set(first) & set(second))
     assert any(item.mask for item in first)
     assert any(item.label == "abnormal" for item in second)
+
+
+def test_a_small_mark_counts_for_more_only_where_the_recipe_says_so(recipe_file):
+    recipe, labels = load_recipe(str(recipe_file)), torch.full((2, 1, 64, 64), Label.UNMARKED)
+    labels[0, :, :4, :4] = labels[1, :, :48] = Label.TUMOUR
+
+    def small_to_large(favour):
+        logits = torch.zeros(labels.shape, requires_grad=True)
+        schedule = recipe.schedules["low"].model_copy(update={"favour_small_marks": favour})
+        loss({"pixel": logits}, labels, recipe, schedule).backward()
+        return float(logits.grad[0, 0, 0, 0] / logits.grad[1, 0, 0, 0])
+
+    assert (small_to_large(False), small_to_large(True)) == pytest.approx((1, 5))
 
 
 def test_potential_weights_follow_the_papers_rule_and_are_never_negative():

@@ -145,7 +145,7 @@ def _bars(title: str) -> Iterator[Callable[[int, int], None]]:
         yield show if sys.stderr.isatty() else log
 
 
-def _repeat_data_option(words: list[str]) -> list[str]:
+def repeat_data_option(words: list[str]) -> list[str]:
     """`--data a b` as `--data a --data b`, the only form of a list that the parser knows."""
     repeated: list[str] = []
     for word in words:
@@ -156,4 +156,4 @@ def _repeat_data_option(words: list[str]) -> list[str]:
 
 
 def main() -> None:
-    run_app(app, _repeat_data_option(sys.argv[1:]))
+    run_app(app, repeat_data_option(sys.argv[1:]))

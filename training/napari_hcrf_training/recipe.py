@@ -1,5 +1,6 @@
 """A recipe: the model to build, and how to train it."""
 
+import math
 import tomllib
 from pathlib import Path
 from typing import Self
@@ -48,6 +49,8 @@ class Schedule(Strict):
     """How far unmarked tissue in a marked image counts as benign."""
     unmarked_cell_weight: Share = 0.0
     """The same for the classifier, on patches with neither marks nor attention."""
+    favour_small_marks: bool = False
+    """Whether marked tumour counts for more in a crop that has little of it."""
     grow_marks_um: float = Field(default=0, ge=0, le=100)
     mining_rounds: int = Field(default=8, ge=0)
     """How often every chip without a mask is scored, for hard negatives and model-labelled masks."""
@@ -97,8 +100,12 @@ class Recipe(Strict):
         if self.schedules.keys() != {scale.name for scale in self.model.scales}:
             raise ValueError("each scale needs a schedule of the same name")
         for scale in self.model.scales:
-            if self.schedules[scale.name].crop_px % (self.model.cell_px * scale.zoom):
+            schedule = self.schedules[scale.name]
+            if schedule.crop_px % (self.model.cell_px * scale.zoom):
                 raise ValueError(f"the crop_px of {scale.name} must be a multiple of cell_px × zoom")
+            squares = [getattr(spec, "square_px", None) or 1 for spec in scale.networks]
+            if math.gcd(schedule.crop_px, schedule.chip_px) % math.lcm(*squares):
+                raise ValueError(f"the crop_px and chip_px of {scale.name} must be multiples of square_px")
         return self
 
     @property

@@ -11,6 +11,7 @@ from napari_hcrf_training.recipe import Recipe, Schedule
 
 _GLASS_WEIGHT = 0.2
 _SMOOTHING = 0.002
+_USUAL_SHARE = 0.15
 
 
 def loss(logits: dict[Role, Tensor], labels: Tensor, recipe: Recipe, schedule: Schedule) -> Tensor:
@@ -18,7 +19,9 @@ def loss(logits: dict[Role, Tensor], labels: Tensor, recipe: Recipe, schedule: S
     patch_px, cell_px = recipe.model.patch_px, recipe.model.cell_px
     tumour, unmarked = (labels == Label.TUMOUR).float(), (labels == Label.UNMARKED).float()
     benign = (labels == Label.BENIGN).float()
-    weight = tumour + benign + schedule.unmarked_weight * unmarked + _GLASS_WEIGHT * (labels == Label.GLASS)
+    boost = _boost(tumour) if schedule.favour_small_marks else 1
+    weight = boost * tumour + benign + schedule.unmarked_weight * unmarked
+    weight = weight + _GLASS_WEIGHT * (labels == Label.GLASS)
     total = _cross_entropy(logits["pixel"], tumour, weight)
 
     if "patch" in logits:
@@ -40,10 +43,16 @@ def loss(logits: dict[Role, Tensor], labels: Tensor, recipe: Recipe, schedule: S
                 benign + schedule.unmarked_cell_weight * unmarked,
             )
         )
+        for_cancer = boost * for_cancer
         is_cancer = for_cancer > 0.05
         weight = torch.where(is_cancer, (4 * for_cancer).clamp_max(1) * (1 + attended), for_benign)
         total = total + 0.5 * _cross_entropy(cell, is_cancer.float(), weight)
     return total
+
+
+def _boost(tumour: Tensor) -> Tensor:
+    """Diffuse cancer is outlined in a few small clusters, which one sheet of tumour would outweigh."""
+    return (_USUAL_SHARE / (tumour.mean((2, 3), keepdim=True) + 0.005)).sqrt().clamp(0.6, 3)
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
