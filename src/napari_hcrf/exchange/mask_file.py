@@ -46,6 +46,7 @@ def open_mask(path: Path) -> Iterator[tuple[Shape, str, Windows]]:
         TypeError,
         ValueError,
         struct.error,
+        tifffile.TiffFileError,
     ) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or is not the image that its name says"
         raise ExchangeError(f"{path} cannot be read: {reason}.") from error
