@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from napari_hcrf.models.layers import Conv
 from napari_hcrf.models.trunk import ADAPTER_WIDTH, Adapter, Trunk
+from napari_hcrf_training.adapting.memory import SITES
 from napari_hcrf_training.adapting.sites import Sites
 
 _STEPS = 400
@@ -33,15 +34,12 @@ def fit_adapter(trunk: Trunk, sites: Sites, memory: Tensor, cut: float, is_first
     optimiser = torch.optim.AdamW(dense.parameters(), _LEARNING_RATE, weight_decay=0.1, fused=True)
     for step in range(_STEPS):
         optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / _STEPS)
-        batch, recalled = (
-            sites.where(torch.randint(len(sites.tumour), (_BATCH,))),
-            torch.randint(len(memory), (_BATCH,)),
-        )
-        learnt, drift = dense((torch.cat([batch.features, memory[recalled]]) - mean) / spread).chunk(2)
-        drift = drift - kept[recalled]
+        batch, recalled = sites.where(torch.randint(len(sites.tumour), (_BATCH,))), _recall(len(memory))
+        changes = dense((torch.cat([batch.features, memory[recalled]]) - mean) / spread)
+        learnt, drift = changes[:_BATCH], changes[_BATCH:] - kept[recalled]
         # Rejected false alarms pull down whatever resembles them, so a fall where there is cancer costs most.
         cost = _KEEPING + _KEEPING_CANCER * suspicion[recalled] * (drift < 0)
-        value = _loss(batch, batch.logits + learnt, cut) + (cost * drift.square()).mean()
+        value = _loss(batch, batch.logits + learnt, cut) + (cost * drift.square()).mean(1).sum() / _BATCH
         # A few outlines are a noisy guide to where tumour ends, so they move the model only so far.
         value = value + _CAUTION * (learnt.square() * batch.in_cancer_field[:, None]).mean()
         optimiser.zero_grad()
@@ -50,6 +48,12 @@ def fit_adapter(trunk: Trunk, sites: Sites, memory: Tensor, cut: float, is_first
     with torch.no_grad():
         weight = hidden.weight / spread
         _install(adapter, weight, hidden.bias - weight @ mean, change)
+
+
+def _recall(count: int) -> Tensor:
+    """The training data's sites and those of earlier corrections are drawn apart, so neither drowns out."""
+    trained = torch.randint(min(count, SITES), (_BATCH,))
+    return torch.cat([trained, torch.randint(SITES, count, (_BATCH // 2,))]) if count > SITES else trained
 
 
 def _loss(sites: Sites, logits: Tensor, cut: float) -> Tensor:
