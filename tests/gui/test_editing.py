@@ -308,3 +308,11 @@ def test_every_layer_that_explains_draws_from_the_store(reviewing, settle, look_
     assert (shown("My changes"), shown("My changes", (300, 470))) == (Mark.BENIGN, 0)
     assert (shown("CPEL fields", (2, 50)), shown("CPEL fields", (50, 50))) == (5, 0)
     assert workspace.overlays.probability_at(workspace.view.to_world((400, 470))) == 0.95
+
+
+def test_undo_leaves_the_tool_in_hand(new_desk):
+    desk = new_desk(synthetic_slide(SHAPE))
+    for tool in ("erase", "paint", "pan_zoom"):
+        desk.use_tool(tool, Mark.TUMOUR)
+        desk.undo()
+        assert attention(desk).mode == tool

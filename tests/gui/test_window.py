@@ -167,6 +167,12 @@ def test_the_worklist_sorts_by_score_and_a_click_opens_a_slide(viewer, cold, sto
     assert (opinion.verdict, opinion.note) == ("normal", "reactive")
     assert dock.verdict.headline.value == "Carcinoma detected"
 
+    for name in ("a.tif", "b.tif", "a.tif"):
+        dock.desk.use_tool("erase", Mark.TUMOUR)
+        dock.opinion.next.click()
+        wait(lambda name=name: workspace.case and workspace.case.slide.name == name)
+        assert viewer.layers["Attention"].mode == "pan_zoom"
+
 
 def test_an_image_with_no_pixel_size_is_asked_for_it(viewer, tiny_model, tmp_path, wait, settle):
     from napari_hcrf.gui.launch import open_in_viewer

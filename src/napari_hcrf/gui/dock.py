@@ -95,8 +95,9 @@ class Classify(Container):
     def _build(self) -> None:
         desk, workspace = self.desk, self.workspace
         self.legend, self.status = Legend(workspace), StatusLines(workspace)
-        self.regions, self.edit, self.opinion = RegionsPanel(desk), EditPanel(desk), OpinionPanel(workspace)
+        self.regions, self.edit = RegionsPanel(desk), EditPanel(desk)
         self.slides, self.layers = SlidesPanel(desk, self.settings), LayersPanel(workspace)
+        self.opinion = OpinionPanel(workspace, self.slides.open_next)
         self.export, self.adapt = ExportPanel(workspace), AdaptPanel(desk, self.settings)
         self.adapt.adapted.connect(self.use_model)
         self.more = Sections(

@@ -90,7 +90,8 @@ class Overlays(QObject):
                 self.viewer.layers.selection.active = selected
             self._restack()
             self.redraw()
-        self.layers[name].visible = True
+        if not self.layers[name].visible:  # Showing a layer again makes napari take up an earlier tool.
+            self.layers[name].visible = True
         self.layers_changed.emit()
 
     def remove(self, name: str) -> None:

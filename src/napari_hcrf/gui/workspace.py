@@ -182,6 +182,8 @@ class Workspace(QObject):
             self.overlays.add(ATTENTION)
         self.reload()
         if self.case is not None:
+            # The first drag on a new slide is meant to move it, not to erase.
+            self.overlays.layers[ATTENTION].mode = "pan_zoom"
             if self.viewer.layers.selection.active is image:  # So that the keys of the tools work at once.
                 self.viewer.layers.selection.active = self.overlays.layers[ATTENTION]
             self.slides.show_pixel_size(self.given_scale().given_mpp)

@@ -1,8 +1,10 @@
 """The My verdict tab: the pathologist's own verdict and note."""
 
+from collections.abc import Callable
+
 from qtpy.QtWidgets import QButtonGroup, QGridLayout, QPlainTextEdit, QRadioButton, QWidget
 
-from napari_hcrf.gui.panels.parts import column, keyless, label
+from napari_hcrf.gui.panels.parts import button, column, keyless, label, row
 from napari_hcrf.gui.workspace import Workspace
 from napari_hcrf.hcrf.summary import Verdict
 from napari_hcrf.store.opinion import Opinion
@@ -17,7 +19,7 @@ OWN_WORDS: dict[Verdict | None, str] = {
 
 
 class OpinionPanel(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, open_next: Callable[[], object]) -> None:
         super().__init__()
         self._workspace = workspace
         self.choices = {verdict: keyless(QRadioButton(words)) for verdict, words in OWN_WORDS.items()}
@@ -32,12 +34,15 @@ class OpinionPanel(QWidget):
         self.note.setMinimumHeight(40)
         self.note.textChanged.connect(self._on_typed)
         self.signature = label()
+        self.next = button(
+            "Next slide", open_next, "Open the next slide in the list that lacks your verdict."
+        )
         column(
             self,
             label("Kept beside the model's verdict, never over it."),
             grid,
             self.note,
-            self.signature,
+            row(self.signature, self.next),
             margin=4,
         )
         workspace.case_changed.connect(self._show)

@@ -77,6 +77,18 @@ class SlidesPanel(QWidget):
         self._workspace.say("" if slides else f"There are no slides in {folder}.")
         self._worklist.show(slides, self._settings())
 
+    def open_next(self) -> None:
+        """The first slide without a verdict of the user's below the one on show, going round the list."""
+        case, rows = self._workspace.case, self._worklist.rows
+        paths = sorted(rows, key=lambda path: self.table.indexOfTopLevelItem(self._items[path]))
+        if case is not None and case.slide.path in rows:
+            place = paths.index(case.slide.path)
+            paths = paths[place + 1 :] + paths[:place]
+        if left := [path for path in paths if not (rows[path].standing.own_verdict or rows[path].failure)]:
+            self._worklist.open(left[0])
+        else:
+            self._workspace.say("No other slide is waiting." if rows else "Open a folder under Slides first.")
+
     def _choose_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of slides"):
             self.open_folder(Path(folder))

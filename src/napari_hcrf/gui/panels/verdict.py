@@ -13,6 +13,7 @@ from napari_hcrf.store.run import Run
 from napari_hcrf.store.survey import Survey
 
 _NO_VERDICT = "#4a505c"
+_SMALL_SCREEN_PX = 800
 
 
 class Words(NamedTuple):
@@ -55,7 +56,8 @@ def _figures(run: Run, summary: Summary) -> list[str]:
         lines.append(f"Score {summary.score:.2f} · CPEL call: {summary.cpel}")
         lines.append(f"CPEL sums: normal {normal:.1f}, abnormal {abnormal:.1f}".replace("-", "−"))
         tumour, tissue = map(area_in_words, (summary.tumour_area_mm2, summary.tissue_area_mm2))
-        lines.append(f"Tumour {tumour} of {tissue} tissue")
+        flagged = "Tumour" if summary.verdict == "abnormal" else "Suspicious"
+        lines.append(f"{flagged} {tumour} of {tissue} tissue")
     if summary.unreadable_area_mm2:
         lines.append(f"{area_in_words(summary.unreadable_area_mm2)} could not be read")
     if summary.scales_skipped:
@@ -82,7 +84,8 @@ class VerdictCard(Container):
         self.native.layout().insertWidget(2, self.progress)
         # Room for the usual verdict is kept, so that the tabs below do not move under the mouse.
         self.native.layout().insertStretch(4, 1)
-        self.min_height = 11 * self.native.fontMetrics().lineSpacing()
+        lines = 13 if self.native.screen().availableSize().height() > _SMALL_SCREEN_PX else 11
+        self.min_height = lines * self.native.fontMetrics().lineSpacing()
         notice.native.setStyleSheet("font-style: italic")
         self.headline.native.setToolTip(tooltip(NOT_LOOKED_FOR))
         self.figures.native.setToolTip(
