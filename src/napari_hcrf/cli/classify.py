@@ -47,15 +47,15 @@ def classify(
 
 
 def in_words(line: dict[str, Any]) -> str:
-    from napari_hcrf.hcrf.summary import REASON_WORDS, VERDICT_WORDS
+    from napari_hcrf.hcrf.summary import REASON_WORDS, VERDICT_WORDS, attention_word
 
     if "error" in line:
         return line["error"]
     score = "" if line["score"] is None else f" (score {line['score']:.2f})"
     return (
         f"{line['image']}: {VERDICT_WORDS[line['verdict']]}{score}. {REASON_WORDS[line['reason']]}\n"
-        f"  Tumour {line['tumour_area_mm2']:.2f} mm² of {line['tissue_area_mm2']:.2f} mm² tissue. "
-        f"Result: {line['result']}"
+        f"  {attention_word(line['verdict'])} {line['tumour_area_mm2']:.2f} mm² "
+        f"of {line['tissue_area_mm2']:.2f} mm² tissue. Result: {line['result']}"
     )
 
 

@@ -32,6 +32,11 @@ REASON_WORDS = {
 }
 
 
+def attention_word(verdict: Verdict) -> str:
+    """What to call the attention's area, which a slide can have without being called abnormal."""
+    return "Tumour" if verdict == "abnormal" else "Suspicious"
+
+
 class FieldScore(BaseModel):
     """One field: its box in level-0 pixels (top, left, bottom, right), and its calibrated score."""
 

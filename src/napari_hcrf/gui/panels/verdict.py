@@ -7,7 +7,14 @@ from magicgui.widgets import Container, Label
 from napari_hcrf.gui.desk import Desk
 from napari_hcrf.gui.panels.parts import VERDICT_COLOURS, area_in_words, as_text, tooltip
 from napari_hcrf.gui.panels.status import RunProgress
-from napari_hcrf.hcrf.summary import NOT_LOOKED_FOR, REASON_WORDS, RESEARCH_USE, VERDICT_WORDS, Summary
+from napari_hcrf.hcrf.summary import (
+    NOT_LOOKED_FOR,
+    REASON_WORDS,
+    RESEARCH_USE,
+    VERDICT_WORDS,
+    Summary,
+    attention_word,
+)
 from napari_hcrf.store.case import Case
 from napari_hcrf.store.run import Run
 from napari_hcrf.store.survey import Survey
@@ -56,8 +63,7 @@ def _figures(run: Run, summary: Summary) -> list[str]:
         lines.append(f"Score {summary.score:.2f} · CPEL call: {summary.cpel}")
         lines.append(f"CPEL sums: normal {normal:.1f}, abnormal {abnormal:.1f}".replace("-", "−"))
         tumour, tissue = map(area_in_words, (summary.tumour_area_mm2, summary.tissue_area_mm2))
-        flagged = "Tumour" if summary.verdict == "abnormal" else "Suspicious"
-        lines.append(f"{flagged} {tumour} of {tissue} tissue")
+        lines.append(f"{attention_word(summary.verdict)} {tumour} of {tissue} tissue")
     if summary.unreadable_area_mm2:
         lines.append(f"{area_in_words(summary.unreadable_area_mm2)} could not be read")
     if summary.scales_skipped:
