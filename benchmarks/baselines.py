@@ -56,7 +56,7 @@ def resnet18_model(folder, path, seamless=False):
 
     spec = TrunkSpec(blocks=(2, 2, 2, 2), decoder_stages=1, square_px=None if seamless else PATCH_PX)
     scale = Scale(name="all", zoom=4, max_mpp=2, networks=(spec,))
-    model = Model(Description(name="resnet18", mpp=4, patch_px=8, cell_px=32, tile_cells=32, scales=(scale,)))
+    model = Model(Description(name="resnet18", mpp=4, patch_px=8, cell_px=32, tile_cells=24, scales=(scale,)))
     patches = TissuePatches(path)
     measure_ranges(model.networks("all")[0], [torch.stack([patches[number] for number in range(8)]) * 255])
     model.save(Path(folder))

@@ -42,11 +42,7 @@ class ScaleInference:
             np.zeros(area.shape, bool),
             np.zeros((LOOKS, *area.scale(1 / self.cell).shape), np.float32),
         )
-        occupied = block_sums(self.plan.tissue(area), self.cell) > 0
-        halo = max(network.reach_px for network in self.networks) / self.scale.zoom
-        pending = [
-            box.scale(self.cell).shift(area.top, area.left) for box in cover(occupied, halo / self.cell)
-        ]
+        pending = self._windows(area, needed)
         largest = max(min(network.most_px for network in self.networks) / self.scale.zoom**2, self.cell**2)
         while pending:
             window = pending.pop()
@@ -60,6 +56,17 @@ class ScaleInference:
                     raise DeviceError("The GPU has too little free memory. Give --device cpu.") from error
                 pending += self._halves(window)
         return seen
+
+    def _windows(self, area: Box, needed: Box) -> list[Box]:
+        """Whole cells that hold the needed tissue, cut only where no network would see a square twice."""
+        zoom = self.scale.zoom
+        unit = math.lcm(self.cell, *(network.unit(zoom) for network in self.networks if network.blocky))
+        lattice = needed.align(unit)
+        tissue = np.zeros(lattice.shape, bool)
+        tissue[needed.within(lattice).slices] = self.plan.tissue(needed)
+        halo = max(network.reach_px for network in self.networks) / zoom
+        boxes = cover(block_sums(tissue, unit) > 0, halo / unit)
+        return [box.scale(unit).shift(lattice.top, lattice.left).clip(area) for box in boxes]
 
     def _halves(self, window: Box) -> list[Box]:
         rows, columns = window.scale(1 / self.cell).shape

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from napari_hcrf.errors import DeviceError, ModelError
-from napari_hcrf.machine import reuse_freed_memory
 from napari_hcrf.models import devices, int8
 from napari_hcrf.models.catalogue import model_folder, model_hash, model_stamp
 from napari_hcrf.models.model import Model
@@ -80,7 +79,6 @@ def runner_for(settings: Settings) -> Runner:
 
 @lru_cache(maxsize=2)
 def _load(folder: Path, stamp: object, asked: Device, precision: Precision) -> Runner:
-    reuse_freed_memory()
     digest, model, device = model_hash(folder), Model.load(folder), devices.choose_device(asked)
     fast = devices.fast_dtype(device) if precision == "auto" else torch.float32
     attempts = [(fast, False), (torch.float32, False)]
