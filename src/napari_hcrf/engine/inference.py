@@ -80,10 +80,12 @@ class ScaleInference:
         if not window.area:
             return
         zoom, own = self.scale.zoom, window.clip(tile)
+        tissue = Box.around(self.plan.tissue(window)).shift(window.top, window.left)
+        tissue = tissue.align(self.runner.description.patch_px).clip(window)
         # Only the tile's own cells vote, so a classifier need not see its surroundings.
-        wanted = [own if network.roles == ("classifier",) else window for network in self.networks]
+        wanted = [tissue.clip(tile) if each.roles == ("classifier",) else tissue for each in self.networks]
         inputs = [self._input_box(network, box) for network, box in zip(self.networks, wanted, strict=True)]
-        read = Box.union(inputs)
+        read = Box.union([window, *inputs])
         pixels, lost = read_what_remains(
             self.slide,
             read.scale(zoom),
