@@ -127,10 +127,10 @@ def test_running_out_of_memory_splits_the_window(pixels, random_model, monkeypat
     expected = napari_hcrf.classify(pixels, 1.5, **options)
     infer = Runner.infer
 
-    def small_card(self, network, image, zoom):
+    def small_card(self, network, image, *rest):
         if image[0, 0].numel() > 700**2:
             raise torch.OutOfMemoryError
-        return infer(self, network, image, zoom)
+        return infer(self, network, image, *rest)
 
     monkeypatch.setattr(Runner, "infer", small_card)
     found = napari_hcrf.classify(pixels, 1.5, out=tmp_path, **options)
@@ -143,9 +143,9 @@ def test_no_network_gets_a_window_that_would_fill_the_memory(pixels, random_mode
     for network in runner_for(Settings(**options)).model.every_network():
         monkeypatch.setattr(network, "most_px", 400**2)
 
-    def watched(self, network, image, zoom):
+    def watched(self, network, image, *rest):
         sizes.append(image[0, 0].numel())
-        return infer(self, network, image, zoom)
+        return infer(self, network, image, *rest)
 
     monkeypatch.setattr(Runner, "infer", watched)
     found = napari_hcrf.classify(pixels, 1.5, out=tmp_path, **options)

@@ -3,6 +3,7 @@ import copy
 import pytest
 import torch
 
+from napari_hcrf.geometry import Box
 from napari_hcrf.models import int8
 from napari_hcrf.models.description import PatchSpec, TrunkSpec, UNetSpec
 from napari_hcrf.models.network import cut, fold_batch_norm
@@ -30,6 +31,18 @@ def test_no_output_depends_on_pixels_beyond_the_stated_reach(build):
     used = pixels.grad.abs().sum((0, 1, 2)).nonzero()
     reach = max(start - used.min(), used.max() - (start + 31))
     assert network.reach_px - network.stride_px <= reach <= network.reach_px
+
+
+@pytest.mark.parametrize("build", NETWORKS)
+@torch.no_grad()
+def test_a_part_is_as_it_is_in_the_whole(build):
+    torch.manual_seed(0)
+    network, pixels = build().eval(), torch.rand(1, 3, 320, 352) * 255
+    expected = network.on_grid(network(pixels), (320, 352))
+    for top, left, rows, columns in torch.randint(1, 200, (12, 4)).tolist():
+        wanted = Box.of((rows, columns)).shift(top, left).clip(Box.of((320, 352)))
+        found = network.on_grid(network.part(pixels, wanted), (320, 352))
+        torch.testing.assert_close(found[..., *wanted.slices], expected[..., *wanted.slices])
 
 
 @pytest.mark.parametrize("build", NETWORKS)

@@ -98,10 +98,9 @@ class ScaleInference:
         for network, box, given in zip(self.networks, wanted, inputs, strict=True):
             planes, plane = slice(plane, plane + len(network.roles)), plane + len(network.roles)
             if box.area:
-                logits = self.runner.infer(
-                    network, uploaded[..., *given.within(read).scale(zoom).slices], zoom
+                seen.logits[planes, *box.within(area).slices] = self.runner.infer(
+                    network, uploaded[..., *given.within(read).scale(zoom).slices], zoom, box.within(given)
                 )
-                seen.logits[planes, *box.within(area).slices] = logits[:, *box.within(given).slices]
         if self.judges_quality and own.area:
             seen.looks[:, *own.within(area).scale(1 / self.cell).slices] = quality.measure(
                 pixels[own.within(read).scale(zoom).slices],

@@ -27,6 +27,9 @@ class Codes(NamedTuple):
     step: float
     zero: int
 
+    def narrow(self, axis: int, start: int, length: int) -> "Codes":
+        return self._replace(values=self.values.narrow(axis, start, length))
+
 
 def first_layer(network: nn.Module) -> Conv | None:
     """Its range is 0 when the network has to stay in float."""

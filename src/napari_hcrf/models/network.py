@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_hcrf.geometry import Box
 from napari_hcrf.models.description import Role
 
 
@@ -28,6 +29,10 @@ class Network(nn.Module):
     def unit(self, zoom: int) -> int:
         """The least step on the grid that keeps inputs aligned."""
         return math.lcm(self.stride_px, zoom) // zoom
+
+    def part(self, pixels: Tensor, wanted: Box) -> Tensor:
+        """The whole output, though it need be right only where `on_grid` draws on it for `wanted`."""
+        return self(pixels)
 
     def on_grid(self, logits: Tensor, shape: tuple[int, ...]) -> Tensor:
         return functional.interpolate(

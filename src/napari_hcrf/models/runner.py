@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from napari_hcrf.errors import DeviceError, ModelError
+from napari_hcrf.geometry import Box
 from napari_hcrf.models import devices, int8
 from napari_hcrf.models.catalogue import model_folder, model_hash, model_stamp
 from napari_hcrf.models.model import Model
@@ -48,13 +49,16 @@ class Runner:
             tensor = tensor.pin_memory()
         return tensor.to(self.device, non_blocking=self.device.type == "cuda")[None].permute(0, 3, 1, 2)
 
-    def infer(self, network: Network, pixels: Tensor, zoom: int) -> Tensor:
-        """float32 log odds of (roles, rows, columns) on the grid."""
+    def infer(self, network: Network, pixels: Tensor, zoom: int, wanted: Box) -> Tensor:
+        """float32 log odds of (roles, rows, columns) for `wanted`, a part of these pixels on the grid."""
         dtype = torch.uint8 if network in self.quantised else self.dtype
-        logits = network(pixels.to(dtype).contiguous(memory_format=torch.channels_last))
+        pixels = pixels.to(dtype).contiguous(memory_format=torch.channels_last)
+        logits = network.part(pixels, wanted.scale(zoom))
         if not logits.isfinite().all():
             raise ModelError(f"The model {self.description.name} gave no number on this image.")
-        return network.on_grid(logits, tuple(size // zoom for size in pixels.shape[-2:]))[0]
+        return network.on_grid(logits, tuple(size // zoom for size in pixels.shape[-2:]))[
+            0, :, *wanted.slices
+        ]
 
     @torch.inference_mode()
     def probe(self) -> Tensor:
@@ -67,7 +71,7 @@ class Runner:
                 (120, 60, 130), (250, 220, 250), (side, side, 3), np.uint8
             )
             pixels = self.upload(tile.repeat(scale.zoom, 0).repeat(scale.zoom, 1))
-            found += [self.infer(network, pixels, scale.zoom) for network in networks]
+            found += [self.infer(network, pixels, scale.zoom, Box.of(tile.shape)) for network in networks]
         return torch.cat([logits.flatten() for logits in found]).cpu()
 
 

@@ -3,14 +3,19 @@
 It is written out here since importing a model zoo takes longer than classifying a biopsy.
 """
 
+from collections.abc import Sequence
+from itertools import pairwise, zip_longest
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_hcrf.geometry import Box
 from napari_hcrf.models.description import TrunkSpec
 from napari_hcrf.models.layers import Conv
 from napari_hcrf.models.network import Network, batch_size, cut
 
+_STEM_REACH = 5
 _DECODER_WIDTH = 64
 ADAPTER_WIDTH = 64
 
@@ -57,11 +62,16 @@ class Trunk(Network):
         self.heads = nn.Conv2d(_DECODER_WIDTH, len(self.roles), 1)
         self.adapter = Adapter(merged, len(self.roles)) if spec.adapted else None
 
-        strides = [4 << stage for stage in range(len(widths))]
-        reach = 5 + sum(2 * count * stride for count, stride in zip(spec.blocks, strides, strict=True))
-        reach -= sum(strides[1:]) // 2  # a stage's first convolution works at the stride before it
+        self._strides = strides = [4 << stage for stage in range(len(widths))]
+        # A stage's first convolution works at the stride before it.
+        reaches = [
+            (2 * count - 1) * stride + max(stride // 2, 4)
+            for count, stride in zip(spec.blocks, strides, strict=True)
+        ]
         decoded = strides[-len(merged) :]
-        reach += sum(decoded) + decoded[0] * (head_size // 2)
+        reaches.append(sum(decoded) + decoded[0] * (head_size // 2))
+        self._reach_after = [sum(reaches[stage + 1 :]) for stage in range(len(widths))]
+        reach = _STEM_REACH + sum(reaches)
         self.stride_px = strides[-1] // self.enlarge
         self.reach_px = -(-reach // self.enlarge) + self.enlarge - 1
         self.square_px, self.most_px = spec.square_px, 2**25 if spec.square_px else 2**23 // self.enlarge**2
@@ -76,20 +86,39 @@ class Trunk(Network):
         logits = logits.unflatten(0, (len(pixels), pixels.shape[2] // self.square_px, -1))
         return logits.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
 
-    def _logits(self, pixels: Tensor) -> Tensor:
-        stages, neck = self.features(pixels)
+    def part(self, pixels: Tensor, wanted: Box) -> Tensor:
+        """After each stage, it drops the margin that the later layers cannot carry into `wanted`."""
+        if self.square_px:
+            return self.forward(pixels)
+        site = self._strides[-len(self.laterals)]
+        whole, wanted = Box.of(pixels.shape[2:]).scale(self.enlarge), wanted.scale(self.enlarge).align(site)
+        kept = [wanted.grow(reach).align(self._strides[-1]).clip(whole) for reach in self._reach_after]
+        logits = self._logits(pixels, [inner.within(outer) for outer, inner in pairwise([whole, *kept])])
+        placed = logits.new_zeros(*logits.shape[:2], *whole.scale(1 / site).shape)
+        placed[..., *kept[-1].scale(1 / site).slices] = logits
+        return placed
+
+    def _logits(self, pixels: Tensor, crops: Sequence[Box] = ()) -> Tensor:
+        stages, neck = self.features(pixels, crops)
         logits = self.heads(neck)
         return logits if self.adapter is None else logits + self.adapter(stages, neck)
 
-    def features(self, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
+    def features(self, pixels: Tensor, crops: Sequence[Box] = ()) -> tuple[list[Tensor], Tensor]:
         """The outputs of the stages that the decoder merges, coarsest first, and the decoder's own."""
         if self.enlarge > 1:
             pixels = functional.interpolate(pixels, scale_factor=self.enlarge, mode="bilinear")
-        outputs = [self.stem(pixels)]
-        for stage in self.stages:
-            outputs.append(stage(outputs[-1]))
+        outputs: list[Tensor] = []
+        for stage, crop in zip_longest(self.stages, crops):
+            outputs.append(stage(outputs[-1] if outputs else self.stem(pixels)))
+            if crop:
+                pairs = zip(outputs, self._strides, strict=False)
+                outputs = [_cropped(output, crop.scale(1 / stride)) for output, stride in pairs]
         stages = outputs[::-1][: len(self.laterals)]
         return stages, self.neck(_merge(self.laterals, stages).relu_())
+
+
+def _cropped(features: Tensor, box: Box) -> Tensor:
+    return features.narrow(2, box.top, box.shape[0]).narrow(3, box.left, box.shape[1])
 
 
 def _laterals(widths: list[int], outputs: int) -> nn.ModuleList:
