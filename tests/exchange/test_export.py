@@ -12,9 +12,10 @@ from napari_hcrf import classify
 from napari_hcrf.errors import ExchangeError, SettingsError, SlideError, UnreadableRegionError
 from napari_hcrf.exchange import palette
 from napari_hcrf.exchange.export import export
+from napari_hcrf.exchange.importing import import_annotation
 from napari_hcrf.exchange.legend import scale_bar
 from napari_hcrf.geometry import Box
-from napari_hcrf.slides.opening import open_slide, slide_from_array
+from napari_hcrf.slides.opening import find_slides, open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import write_synthetic
 from napari_hcrf.store.mask import CorrectedMask
 from napari_hcrf.store.opinion import change_opinion
@@ -200,6 +201,29 @@ def test_no_input_is_overwritten(corrected, slide_path, tmp_path):
     (tmp_path / "mine.zarr" / "0").mkdir(parents=True)
     with pytest.raises(ExchangeError, match="already holds"):
         export(corrected, "mask", tmp_path / "mine.zarr")
+
+
+def test_an_imported_file_is_not_overwritten(corrected, make_result, tmp_path):
+    theirs, result = tmp_path / "theirs.geojson", make_result()
+    export(corrected, "geojson", theirs)
+    before = theirs.read_bytes()
+    import_annotation(result, theirs)
+    result.start_run("later", result.current_run().provenance, result.current_run().layout)
+    with pytest.raises(ExchangeError, match="is an input"):
+        export(result, "geojson", theirs)
+    assert theirs.read_bytes() == before
+
+
+def test_the_pictures_of_a_vms_slide_are_not_overwritten(make_result, slide_path, tmp_path):
+    slide = replace(open_slide(slide_path), path=tmp_path / "胃.vms")
+    slide.path.write_bytes("[Virtual Microscope Specimen]\r\nImageFile=胃.jpg\r\n".encode())
+    result = make_result(slide=slide)
+    for name in ("胃.jpg", "胃 overlay.jpg"):
+        Image.new("RGB", (8, 8)).save(tmp_path / name)
+    with pytest.raises(ExchangeError, match="is an input"):
+        export(result, "overlay", tmp_path / "胃.jpg", slide=slide)
+    assert exported(result, "overlay", tmp_path / "胃 overlay.jpg", slide=slide).shape[1] == 900
+    assert [path.name for path in find_slides(tmp_path)] == ["胃 overlay.jpg", "胃.vms"]
 
 
 def test_an_overlay_needs_its_own_slide(make_result, slide_path, tmp_path):

@@ -1,4 +1,4 @@
-"""Where exports go: whole or not at all, and never over a slide or into a result."""
+"""Where exports go: whole or not at all, and never over an input or into a result."""
 
 import secrets
 import shutil
@@ -8,21 +8,21 @@ from pathlib import Path
 
 from napari_hcrf.errors import ExchangeError, ResultError
 from napari_hcrf.files import replacing
+from napari_hcrf.slides.formats import parts_of
 from napari_hcrf.store.result import SUFFIX, Result
 
 
 def refuse_inputs(out: Path, results: Iterable[Result], slide: Path | None = None) -> None:
-    """Refuse to write over or into these results, their slides, or the other slides of their stores."""
+    """Refuse to write over or into these results, what they imported, or any slide of their stores."""
     results = list(results)
-    inputs = [result.path for result in results] + ([slide] if slide else [])
+    inputs = [Path(path) for result in results for path in (result.path, *result.record.imported)]
     if out.exists():
         for store in {result.path.absolute().parent for result in results}:
             for path in store.glob(f"*{SUFFIX}"):
                 with suppress(ResultError):
                     results.append(Result(path))
-    for slide in (Path(result.record.path) for result in results if result.record.path):
-        # MIRAX keeps its pixels in a folder of the slide's name.
-        inputs += [slide, slide.with_suffix("")] if slide.suffix.lower() == ".mrxs" else [slide]
+    for place in filter(None, [slide, *(result.record.path for result in results)]):
+        inputs += [Path(place), *parts_of(Path(place))]
     # Comparing files, not names, sees through links and through systems that ignore case.
     places = [place for place in (out, *out.resolve().parents) if place.exists()]
     for path in inputs:

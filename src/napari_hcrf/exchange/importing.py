@@ -68,6 +68,7 @@ class Import:
                 f"No class of {self.path.name} plainly means tumour or benign. It has {listed(marks)}. "
                 "Name the ones to take with --tumour or --benign."
             )
+        self._findings.result.note_import(self.path)
         stamps = self._without_known(self._source.stamps(marks, progress))
         self._findings.mask.corrections.add("import", stamps)
         return self._account(marks)

@@ -1,5 +1,7 @@
 """Tell a file's format from its first bytes, since names are often wrong."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 # Files with these suffixes are slides whatever they show.
@@ -36,6 +38,17 @@ def kind_of(path: Path) -> str | None:
     if head[128:] == b"DICM":
         return "dicom"
     return next((kind for kind, starts in SIGNATURES.items() if head.startswith(starts)), None)
+
+
+def parts_of(slide: Path) -> list[Path]:
+    """What lies beside a slide and holds its pixels: MIRAX's folder, or the files that a VMS index names."""
+    if slide.suffix.lower() == ".mrxs":
+        return [slide.with_suffix("")]
+    if slide.suffix.lower() in (".vms", ".vmu"):
+        with suppress(OSError):
+            values = {line.partition(b"=")[2].strip() for line in slide.read_bytes().splitlines()}
+            return [path for path in listing(slide.parent) if os.fsencode(path.name) in values]
+    return []
 
 
 def listing(folder: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Pair
 from napari_hcrf.slides import dicom, fingerprint
 from napari_hcrf.slides.arrays import ArraySource, guess_axes
-from napari_hcrf.slides.formats import SUFFIXES, ZARR_METADATA, kind_of, listing
+from napari_hcrf.slides.formats import SUFFIXES, ZARR_METADATA, kind_of, listing, parts_of
 from napari_hcrf.slides.levels import Completed
 from napari_hcrf.slides.limits import NotOnePictureError
 from napari_hcrf.slides.slide import Slide
@@ -56,8 +56,7 @@ def find_slides(folder: str | os.PathLike[str]) -> list[Path]:
             return [folder]
         found, series = [], dicom.slides_in(folder)
         entries = listing(folder)
-        # A VMS slide's pixels are JPEG files that start with its name.
-        indexes = tuple(path.stem for path in entries if path.suffix.lower() in (".vms", ".vmu"))
+        parts = {part for path in entries for part in parts_of(path)}
         for path in entries:
             kind = kind_of(path)
             if kind == "folder":
@@ -66,9 +65,7 @@ def find_slides(folder: str | os.PathLike[str]) -> list[Path]:
                 # One that belongs to no slide is listed, so that it is reported and not passed over.
                 if dicom.describe(path)[0] not in series and path.suffix.lower() == ".dcm":
                     found.append(path)
-            elif kind == "jpeg" and path.name.startswith(indexes):
-                continue
-            elif kind == "zarr" or path.suffix.lower() in SUFFIXES:
+            elif kind == "zarr" or (path.suffix.lower() in SUFFIXES and path not in parts):
                 found.append(path)
         if len(series) == 1 and not found:
             return [folder]

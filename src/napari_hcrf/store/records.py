@@ -37,6 +37,8 @@ class SlideRecord(Record):
     spacing_um: Pair | None
     scale_source: ScaleSource | None
     current_run: str | None = None
+    imported: tuple[str, ...] = ()
+    """The annotation files that were imported, which no export may replace."""
 
 
 class Provenance(BaseModel):

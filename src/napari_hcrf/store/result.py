@@ -83,9 +83,13 @@ class Result:
         self._update(current_run=key, spacing_um=provenance.spacing_um, scale_source=provenance.scale_source)
         return run
 
-    def _update(self, **changes: object) -> None:
+    def note_import(self, annotation: Path) -> None:
+        self._update(annotation.resolve())
+
+    def _update(self, *imported: Path, **changes: object) -> None:
         with records.writing(self.path), self._lock():
             self.reload()
+            changes["imported"] = tuple(dict.fromkeys([*self.record.imported, *map(str, imported)]))
             self.record = self.record.model_copy(update=changes)
             records.save(self.record, self.path / _RECORD)
 
