@@ -13,7 +13,7 @@ from napari_hcrf.exchange.findings import AnyResult, Findings
 from napari_hcrf.exchange.mask_image import MASK_SUFFIXES, MaskImage
 from napari_hcrf.exchange.outline import Frame, Outline
 from napari_hcrf.exchange.outlines import OUTLINE_SUFFIXES, read_outlines, refuse_off_slide
-from napari_hcrf.exchange.planes import Kind, kind_plane
+from napari_hcrf.exchange.planes import Kind, kind_plane, uniform_value
 from napari_hcrf.exchange.rasterise import Raster, bounds
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.slide import Slide
@@ -79,8 +79,9 @@ class Import:
         for stamp in stamps:
             if (predicted := stamp.marks == Mark.MODEL_TUMOUR.value).any():
                 present = kinds.read(stamp.extent, stamp.grid)
-                known = (present != Kind.NOTHING.value) & (present != Kind.NOT_ANALYSED.value)
-                stamp = stamp._replace(marks=stamp.marks * ~(predicted & known))
+                if uniform_value(present) not in (Kind.NOTHING, Kind.NOT_ANALYSED):
+                    known = (present != Kind.NOTHING.value) & (present != Kind.NOT_ANALYSED.value)
+                    stamp = stamp._replace(marks=stamp.marks * ~(predicted & known))
             yield stamp
 
     def _account(self, marks: Mapping[str, Mark]) -> str:

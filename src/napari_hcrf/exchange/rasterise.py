@@ -44,16 +44,16 @@ def bounds(geometry: shapely.Geometry) -> Box:
 
 
 def _inside(lines: np.ndarray, box: Box) -> np.ndarray:
-    """Each crossing of a row's centre line switches the rest of the row between outside and inside."""
+    """Each crossing of a column's centre line switches the rest of the column between outside and inside."""
     rows, columns = box.shape
     x, y = (lines - (box.left + 0.5, box.top + 0.5)).T
-    first, last = (np.ceil(ends).clip(0, rows).astype(int) for ends in (np.minimum(*y), np.maximum(*y)))
+    first, last = (np.ceil(ends).clip(0, columns).astype(int) for ends in (np.minimum(*x), np.maximum(*x)))
     crossing = np.flatnonzero(last > first)
-    switches = np.zeros((rows, columns + 1), np.uint8)
+    words = np.zeros((rows + 1, -(-columns // 8)), np.uint64)  # eight columns are switched at a time
     for batch in np.array_split(crossing, (last - first).sum() // _CROSSINGS_AT_ONCE + 1):
         counts = last[batch] - first[batch]
         edge = batch.repeat(counts)
-        row = np.arange(len(edge)) - (counts.cumsum() - counts).repeat(counts) + first[edge]
-        at = x[0, edge] + (row - y[0, edge]) * (x[1, edge] - x[0, edge]) / (y[1, edge] - y[0, edge])
-        np.bitwise_xor.at(switches, (row, np.ceil(at).clip(0, columns).astype(int)), 1)
-    return np.bitwise_xor.accumulate(switches[:, :-1], axis=1).view(bool)
+        column = np.arange(len(edge)) - (counts.cumsum() - counts).repeat(counts) + first[edge]
+        at = y[0, edge] + (column - x[0, edge]) * (y[1, edge] - y[0, edge]) / (x[1, edge] - x[0, edge])
+        np.bitwise_xor.at(words.view(np.uint8), (np.ceil(at).clip(0, rows).astype(int), column), 1)
+    return np.bitwise_xor.accumulate(words, out=words).view(bool)[:rows, :columns]

@@ -66,16 +66,18 @@ def _probability(frame: Frame) -> np.ndarray:
     """It makes way for a person's marks while those show, or the eraser would seem to do nothing."""
     bands = palette.bands(frame.maps.probability)
     return (
-        bands * ((frame.marks != Mark.TUMOUR) & (frame.marks != Mark.BENIGN)) if frame.marks_shown else bands
+        bands * ((frame.marks != Mark.TUMOUR.value) & (frame.marks != Mark.BENIGN.value))
+        if frame.marks_shown
+        else bands
     )
 
 
 def _attention(frame: Frame) -> np.ndarray:
     marks = attributed(frame.attention, frame.marks)
-    shown = marks + (palette.near_edges(marks, _LINE_PX) & (marks != Mark.NONE)) * np.uint8(OUTLINE)
+    shown = marks + (palette.near_edges(marks, _LINE_PX) & (marks != Mark.NONE.value)) * np.uint8(OUTLINE)
     if frame.chosen is not None:
         chosen = frame.chosen.covers(*frame.window) & frame.attention
-        shown[palette.near_edges(chosen, _LINE_PX) & ~chosen & (marks == Mark.NONE)] = CHOSEN
+        shown[palette.near_edges(chosen, _LINE_PX) & ~chosen & (marks == Mark.NONE.value)] = CHOSEN
     return shown
 
 

@@ -64,9 +64,9 @@ def by_tile(
 
 
 def apply_marks(attention: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    return np.where(marks == Mark.NONE, attention, marks != Mark.BENIGN)
+    return np.where(marks == Mark.NONE.value, attention, marks != Mark.BENIGN.value)
 
 
 def attributed(attention: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """The marks, with MODEL_TUMOUR where the attention stands unreviewed."""
-    return marks | (attention & (marks == Mark.NONE)) * np.uint8(Mark.MODEL_TUMOUR)
+    return marks | (attention & (marks == Mark.NONE.value)) * np.uint8(Mark.MODEL_TUMOUR)

@@ -85,7 +85,7 @@ class Stamp(NamedTuple):
     def pieces(self) -> Iterator["Stamp"]:
         """The same marks in stamps of bounded size, without the empty parts."""
         for tile in Box.of(self.marks.shape).tiles(PIECE):
-            used = Box.around(self.marks[tile.slices] != Mark.NONE).shift(tile.top, tile.left)
+            used = Box.around(self.marks[tile.slices] != Mark.NONE.value).shift(tile.top, tile.left)
             if not used.area:
                 continue
             marks, step = self.marks[used.slices].astype(np.uint8), self.step

@@ -101,7 +101,7 @@ class Surveyor:
         self._peaks[tile, version] = int(maps.smoothed.max())
         attention = maps.attention(threshold)
         marks = self._corrections.marks(tile, self._layout.step) if ids else np.zeros(tile.shape, np.uint8)
-        tumour, benign = marks == Mark.TUMOUR, marks == Mark.BENIGN
+        tumour, benign = marks == Mark.TUMOUR.value, marks == Mark.BENIGN.value
         blocks = None
         if attention.any():
             planes = attention, maps.probability * attention, tumour & attention, benign & attention
