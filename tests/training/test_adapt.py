@@ -4,17 +4,22 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import napari_hcrf
 from napari_hcrf.errors import ModelError
 from napari_hcrf.exchange.dataset import write_dataset
 from napari_hcrf.geometry import Box
+from napari_hcrf.models.description import TrunkSpec
+from napari_hcrf.models.trunk import Trunk
 from napari_hcrf.slides.synthetic import synthetic_slide
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Mark, Stamp
 from napari_hcrf_training.adapting.adapt import adapt
+from napari_hcrf_training.adapting.memory import site_features
 from napari_hcrf_training.data.checks import checked_items
+from napari_hcrf_training.fitting import compute
 
 
 def test_rejected_false_alarms_go_and_cancer_is_still_found(trained, fields, tmp_path):
@@ -47,6 +52,17 @@ def test_rejected_false_alarms_go_and_cancer_is_still_found(trained, fields, tmp
         after = napari_hcrf.classify(tmp_path / "dark.png", 3.68, model=tmp_path / model)
         assert after.tumour_area_mm2 < before.tumour_area_mm2 / 5
         assert napari_hcrf.classify(fields / "6.png", 3.68, model=tmp_path / model).verdict == "abnormal"
+
+
+@pytest.mark.parametrize("square_px", [None, 32])
+def test_adapting_sees_what_classifying_sees(square_px, monkeypatch):
+    monkeypatch.setattr(compute, "training_dtype", lambda _: torch.float32)
+    torch.manual_seed(0)
+    trunk, pixels = (
+        Trunk(TrunkSpec(blocks=(1, 1), square_px=square_px)).eval(),
+        torch.rand(2, 3, 64, 96) * 255,
+    )
+    torch.testing.assert_close(site_features(trunk, pixels)[1].permute(0, 3, 1, 2), trunk(pixels))
 
 
 def test_a_model_without_a_memory_is_refused(tiny_model, tmp_path):

@@ -3,7 +3,7 @@
 It is written out here since importing a model zoo takes longer than classifying a biopsy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, zip_longest
 
 import torch
@@ -79,12 +79,16 @@ class Trunk(Network):
             self.stride_px, self.reach_px, self.blocky = spec.square_px, 0, True
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.over_squares(self._logits, pixels)
+
+    def over_squares(self, work: Callable[[Tensor], Tensor], pixels: Tensor) -> Tensor:
+        """The maps that `work` makes of these images: square by square, if the trunk sees them so."""
         if not self.square_px:
-            return self._logits(pixels)
+            return work(pixels)
         batches = cut(pixels, self.square_px).split(batch_size(self.square_px, pixels.device))
-        logits = torch.cat([self._logits(batch) for batch in batches])
-        logits = logits.unflatten(0, (len(pixels), pixels.shape[2] // self.square_px, -1))
-        return logits.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
+        maps = torch.cat([work(batch) for batch in batches])
+        maps = maps.unflatten(0, (len(pixels), pixels.shape[2] // self.square_px, -1))
+        return maps.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
 
     def part(self, pixels: Tensor, wanted: Box) -> Tensor:
         """After each stage, it drops the margin that the later layers cannot carry into `wanted`."""

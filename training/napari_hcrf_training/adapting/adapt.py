@@ -30,7 +30,7 @@ from napari_hcrf_training.observe import confusion, observe
 from napari_hcrf_training.recipe import Schedule
 
 _HELD_ASIDE = slice(2, None, 5)
-_CUTTING = Schedule(steps=1, shares={}, chips_per_image=100)
+_CHIP_PX = 256
 
 
 def adapt(
@@ -79,11 +79,11 @@ def _sites(
     found, scales = {}, model.description.scales
     for number, scale in enumerate(scales):
         usable = [item for item in items if item.coarsest_mpp <= scale.max_mpp]
-        parts = []
-        with closing(
-            Chips(usable, model.description.mpp / scale.zoom, _CUTTING, work / str(number))
-        ) as chips:
-            for part in table.collect(_trunk(model, scale.name), chips):
+        trunk, parts = _trunk(model, scale.name), []
+        chip_px = _CHIP_PX + -_CHIP_PX % trunk.stride_px
+        cutting = Schedule(steps=1, shares={}, chip_px=chip_px, chips_per_image=100)
+        with closing(Chips(usable, model.description.mpp / scale.zoom, cutting, work / str(number))) as chips:
+            for part in table.collect(trunk, chips):
                 parts.append(part)
                 on_progress(0.6 * (number + len(parts) / len(chips)) / len(scales))
         if parts:

@@ -23,12 +23,17 @@ _BATCHES = 20
 @torch.no_grad()
 def site_features(trunk: Trunk, pixels: Tensor) -> tuple[Tensor, Tensor]:
     """What an adapter sees, and the log odds before any adapter, as (batch, rows, columns, values)."""
-    with autocast(pixels.device):
-        (merged, *finer), neck = trunk.features(pixels.contiguous(memory_format=torch.channels_last))
-        logits = trunk.heads(neck)
-    for stage in finer:
-        merged = torch.cat([functional.interpolate(merged, scale_factor=2, mode="bilinear"), stage], 1)
-    return torch.cat([merged, neck], 1).permute(0, 2, 3, 1), logits.float().permute(0, 2, 3, 1)
+
+    def joined(pixels: Tensor) -> Tensor:
+        with autocast(pixels.device):
+            (merged, *finer), neck = trunk.features(pixels.contiguous(memory_format=torch.channels_last))
+            logits = trunk.heads(neck)
+        for stage in finer:
+            merged = torch.cat([functional.interpolate(merged, scale_factor=2, mode="bilinear"), stage], 1)
+        return torch.cat([merged, neck, logits], 1)
+
+    sites, roles = trunk.over_squares(joined, pixels).permute(0, 2, 3, 1), len(trunk.roles)
+    return sites[..., :-roles], sites[..., -roles:].float()
 
 
 def remember(trunk: Trunk, examples: Callable[[int], Iterator[Batch]]) -> Tensor:

@@ -21,6 +21,9 @@ class NewClassifier(Network):
         return super().train(False)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.trunk.over_squares(self._logits, pixels)
+
+    def _logits(self, pixels: Tensor) -> Tensor:
         _, neck = self.trunk.features(pixels)
         return torch.cat([self.trunk.heads(neck)[:, :-1], self.head(neck)], 1)
 
