@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -74,3 +75,16 @@ def test_help_loads_nothing_heavy():
     heavy = "{'torch', 'numpy', 'napari', 'zarr'}"
     check = f"import sys, napari_hcrf.cli; sys.exit(bool({heavy} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file names that are not Unicode")
+def test_names_that_are_not_utf_8(folder, tiny_model):
+    folder = folder.rename(folder.with_name(os.fsdecode(b"caf\xe9")))
+    slide = (folder / "a.tif").rename(folder / f"{folder.name}.tif")
+    line = json.loads(hcrf("classify", slide, "--json", "--model", tiny_model, "--out", folder).stdout)
+    assert line["verdict"] == "abnormal"
+    for format, suffix in (("report", ".html"), ("csv", ".csv"), ("geojson", ".geojson")):
+        done = hcrf("export", line["result"], "--format", format, "--out", slide.with_suffix(suffix))
+        assert done.returncode == 0
+    assert "caf?.tif,complete,abnormal" in slide.with_suffix(".csv").read_text(encoding="utf-8")
+    assert hcrf("import", line["result"], slide.with_suffix(".geojson")).returncode == 0

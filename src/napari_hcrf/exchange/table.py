@@ -43,7 +43,10 @@ def write_csv(results: Iterable[AnyResult], out: str | os.PathLike[str], progres
     refuse_inputs(out, [findings.result for findings in every])
     total, doubtful = len(every), sum(bool(findings.caveat) for findings in every)
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.
-    with new_file(out) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+    with (
+        new_file(out) as scratch,
+        scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
         writer = csv.DictWriter(file, COLUMNS)
         writer.writeheader()
         while every:  # each is let go of once written, with all that it has read

@@ -83,6 +83,7 @@ def _dicom_slides(folder: Path) -> list[Path]:
 def _open(path: Path, known: tuple[Stamps, str] | None = None) -> Slide:
     with _explained(path.name):
         source, name, files, digest = _back_end(path)
+        name = name.encode(errors="replace").decode()  # as text; an old archive's may not be UTF-8
         watched = Watched(Completed(source), name, files)
         # Another process need not hash the same files again.
         hexdigest = known[1] if known and known[0] == watched.stamps else digest()

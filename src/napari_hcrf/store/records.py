@@ -1,12 +1,13 @@
 """The JSON documents of a result, and the one way to read and write them."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from napari_hcrf.errors import ResultError
 from napari_hcrf.files import patiently, write_text
@@ -99,19 +100,20 @@ AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 def load(kind: type[AnyRecord], path: Path) -> AnyRecord:
     try:
-        text = patiently(path.read_bytes)
-        if Record.model_validate_json(text).format_version > FORMAT_VERSION:
+        fields = json.loads(patiently(path.read_bytes))
+        if Record.model_validate(fields).format_version > FORMAT_VERSION:
             raise ResultError(f"{path.parent} was written by a newer napari-hcrf. Upgrade to open it.")
-        return kind.model_validate_json(text)
+        return kind.model_validate(fields)
     except OSError as error:
         raise ResultError(f"{path} cannot be read: {error.strerror}.") from error
-    except ValidationError as error:
+    except (ValueError, RecursionError) as error:
         raise ResultError(f"{path} is damaged.") from error
 
 
 def save(record: Record, path: Path) -> None:
     with writing(path.parent):
-        write_text(path, record.model_dump_json())
+        # pydantic's own JSON cannot hold a path whose bytes are not UTF-8.
+        write_text(path, json.dumps(record.model_dump(mode="json"), separators=(",", ":")))
 
 
 @contextmanager
