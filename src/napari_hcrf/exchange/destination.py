@@ -15,7 +15,7 @@ from napari_hcrf.store.result import SUFFIX, Result
 def refuse_inputs(out: Path, results: Iterable[Result], slide: Path | None = None) -> None:
     """Refuse to write over or into these results, what they imported, or any slide of their stores."""
     results = list(results)
-    inputs = [Path(path) for result in results for path in (result.path, *result.record.imported)]
+    inputs = [path for result in results for path in (result.path, *map(Path, result.record.imported))]
     if out.exists():
         for store in {result.path.absolute().parent for result in results}:
             for path in store.glob(f"*{SUFFIX}"):

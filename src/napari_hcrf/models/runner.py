@@ -56,9 +56,8 @@ class Runner:
         logits = network.part(pixels, wanted.scale(zoom))
         if not logits.isfinite().all():
             raise ModelError(f"The model {self.description.name} gave no number on this image.")
-        return network.on_grid(logits, tuple(size // zoom for size in pixels.shape[-2:]))[
-            0, :, *wanted.slices
-        ]
+        shape = tuple(size // zoom for size in pixels.shape[-2:])
+        return network.on_grid(logits, shape)[0, :, *wanted.slices]
 
     @torch.inference_mode()
     def probe(self) -> Tensor:
