@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -42,7 +44,8 @@ class Result:
             with FileLock(store / ".lock"):
                 result = cls.find(store, slide) or cls._create(store, slide)
         if slide.path is not None and result.record.path != str(slide.path):
-            result._update(path=str(slide.path), name=slide.name)
+            with result._locked():
+                result._save(path=str(slide.path), name=slide.name)
         return result
 
     @classmethod
@@ -78,20 +81,26 @@ class Result:
 
     def start_run(self, key: str, provenance: Provenance, layout: Layout) -> Run:
         """Open the run with this key, or make it, and show it from now on."""
-        with records.writing(self.path), self._lock():
+        with self._locked():
             run = self.find_run(key) or Run.create(self.path / "runs" / key, provenance, layout)
-        self._update(current_run=key, spacing_um=provenance.spacing_um, scale_source=provenance.scale_source)
+            self._save(
+                current_run=key, spacing_um=provenance.spacing_um, scale_source=provenance.scale_source
+            )
         return run
 
     def note_import(self, annotation: Path) -> None:
-        self._update(annotation.resolve())
+        path = str(annotation.resolve())
+        with self._locked():
+            if path not in self.record.imported:
+                self._save(imported=(*self.record.imported, path))
 
-    def _update(self, *imported: Path, **changes: object) -> None:
-        with records.writing(self.path), self._lock():
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Inside, the record is the latest, and no other process changes it."""
+        with records.writing(self.path), FileLock(self.path / "result.lock"):
             self.reload()
-            changes["imported"] = tuple(dict.fromkeys([*self.record.imported, *map(str, imported)]))
-            self.record = self.record.model_copy(update=changes)
-            records.save(self.record, self.path / _RECORD)
+            yield
 
-    def _lock(self) -> FileLock:
-        return FileLock(self.path / "result.lock")
+    def _save(self, **changes: object) -> None:
+        self.record = self.record.model_copy(update=changes)
+        records.save(self.record, self.path / _RECORD)
