@@ -65,11 +65,9 @@ class Frame:
 def _probability(frame: Frame) -> np.ndarray:
     """It makes way for a person's marks while those show, or the eraser would seem to do nothing."""
     bands = palette.bands(frame.maps.probability)
-    return (
-        bands * ((frame.marks != Mark.TUMOUR.value) & (frame.marks != Mark.BENIGN.value))
-        if frame.marks_shown
-        else bands
-    )
+    if not frame.marks_shown:
+        return bands
+    return bands * ((frame.marks != Mark.TUMOUR.value) & (frame.marks != Mark.BENIGN.value))
 
 
 def _attention(frame: Frame) -> np.ndarray:

@@ -19,7 +19,7 @@ _THRESHOLDS = np.arange(10, 91, 2) / 100
 _SHRINKAGE = 0.002
 _LEAST_AREA_MM2 = 0.2
 _ABNORMAL_MARGIN = 1.5
-"""In log odds. With more cases held out, the weakest cancers lay well under those of a few cases."""
+"""In log odds. It is wide, as a few validation cases do not show how weak a cancer can score."""
 _NORMAL_MARGIN = 3.0
 
 Ballots = list[tuple[Item, Ballot]]
