@@ -1,9 +1,11 @@
 """Precision, and the ranks that `torchrun` starts."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib import import_module
 
 import torch
 from torch import distributed
@@ -34,11 +36,15 @@ def joined(asked: Device) -> Iterator[torch.device]:
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
+    # Optimisers import this, and it keeps for good whatever group exists by then. The group's threads would
+    # outlive `destroy_process_group`, and one that asks for the GIL as Python exits aborts the process.
+    import_module("torch.distributed.nn")
     # Cutting chips keeps the other ranks waiting for as long as the slides take to read.
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12))
     try:
         yield device
     finally:
+        gc.collect()  # DistributedDataParallel holds the group too, in a cycle.
         distributed.destroy_process_group()
 
 
