@@ -71,7 +71,7 @@ def set_predictions():
             part = values[tile.slices]
             cells = np.full((Cells.planes(1), *tile.scale(1 / layout.cell_px).shape), 2, np.float32)
             maps = Maps(part, part, content[tile.slices])
-            run.write_tile(tile, maps, np.stack([part // 10] * 4), Cells.unstack(cells))
+            run.write_tile(tile, maps, np.stack([part // 10] * 4), Cells.unstack(cells, 1))
         return run
 
     return set_predictions

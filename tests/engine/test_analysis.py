@@ -28,13 +28,25 @@ def pixels():
     return synthetic_slide(SHAPE, mpp=1.5).read(Box.of(SHAPE))
 
 
-@pytest.fixture(scope="module")
-def random_model(tmp_path_factory):
+HIGH_POWER = {
+    "resnet": TrunkSpec(blocks=(1, 1), decoder_stages=1),
+    "squares": TrunkSpec(family="convnext", blocks=(1, 1), square_px=192, signet=True),
+}
+
+
+@pytest.fixture(scope="module", params=HIGH_POWER)
+def random_model(request, tmp_path_factory):
     """Every weight matters in it, so any missing context shows."""
     torch.manual_seed(0)
     scales = (
         Scale(name="low", max_mpp=5, networks=(TrunkSpec(blocks=(1, 1), enlarge=2),)),
-        Scale(name="high", zoom=3, max_mpp=2, networks=(TrunkSpec(blocks=(1, 1), decoder_stages=1),)),
+        Scale(
+            name="high",
+            zoom=3,
+            max_mpp=2,
+            networks=(HIGH_POWER[request.param],),
+            weight=0.6 if request.param == "squares" else None,
+        ),
     )
     smoothing = Smoothing(mrf_iterations=3, hole_px=2)
     model = Model(
@@ -105,6 +117,31 @@ def test_tile_size_does_not_change_the_result(pixels, random_model, tile_cells):
         assert np.abs(one - other).max() <= 2
     assert tiled.score == pytest.approx(whole.score, abs=1e-3)
     assert tiled.summary.cpel_sums == pytest.approx(whole.summary.cpel_sums, rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize("random_model", ["squares"], indirect=True)
+def test_tiles_share_the_squares_of_their_halos(pixels, random_model, monkeypatch):
+    infer, areas = Runner.infer, []
+
+    def watched(self, network, image, *rest):
+        areas[-1].append(image[0, 0].numel() if network.square_px else 0)
+        return infer(self, network, image, *rest)
+
+    monkeypatch.setattr(Runner, "infer", watched)
+    for cells in (32, 4):
+        areas.append([])
+        napari_hcrf.classify(pixels, 1.5, model=random_model, precision="float32", tile_cells=cells)
+    assert 0 < sum(areas[1]) <= 1.05 * sum(areas[0])
+
+
+def test_a_pyramids_coarser_levels_do_not_sway_a_scale_with_a_source(pixels):
+    washed_out = np.full_like(pixels[::4, ::4], 200)
+    flat, pyramid = (slide_from_array(each, spacing_um=(1.0, 1.0)) for each in (pixels, [pixels, washed_out]))
+    box, step = Box(20, 20, 200, 200), (3.68, 3.68)
+    assert (pyramid.read(box, step) == 200).all()
+    np.testing.assert_array_equal(
+        *(replace(each, source_mpp=1.3).read(box, step) for each in (flat, pyramid))
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -19,6 +19,7 @@ from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
 from napari_hcrf.store.result import Result
+from napari_hcrf_training.evaluation.changes import blurred
 
 LONG = (6000, 6000)
 
@@ -163,3 +164,19 @@ def test_the_papers_backbones_load_in_a_process_that_has_a_window(wait):
         "print(type(frozen_backbone('resnet18')).__name__); viewer.close()"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "ResNet"
+
+
+def test_tissue_that_was_not_judged_is_named_and_shown(new_desk, wait, settle, tiny_model):
+    pixels = synthetic_slide((900, 1200), cancer=False).read(Box.of((900, 1200)))
+    pixels[300:700, 400:800] = blurred(pixels[300:700, 400:800], 5)
+    desk = new_desk(slide_from_array(pixels, spacing_um=(1.0, 1.0)))
+    desk.workspace.classify(Settings(model=tiny_model))
+    wait(lambda: desk.workspace.case.summary)
+    settle(desk)
+    words = describe(desk.workspace.case, desk.reviewer.survey, False)
+    assert "out of focus" in words.reason and "Not judged" in words.figures
+    layer, to_world = desk.workspace.viewer.layers["Not judged"], desk.workspace.view.to_world
+    assert [bool(layer.get_value(to_world(at), world=True)) for at in ((500, 600), (150, 600))] == [
+        True,
+        False,
+    ]

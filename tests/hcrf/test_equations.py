@@ -69,9 +69,14 @@ def test_agreeing_potentials_keep_their_probability():
     assert hcrf.weighted([logit] * 4, PUBLISHED).sigmoid().item() == pytest.approx(0.99)
 
 
-def test_one_scale_cannot_veto_another():
+def test_one_detector_cannot_veto_another():
     sure, blind = (hcrf.Potentials(*[tensor([[value]])] * 4) for value in (3.0, -12.0))
-    assert hcrf.weighted(hcrf.across_scales([blind, sure]), PUBLISHED).item() == pytest.approx(3)
+    assert hcrf.weighted(hcrf.highest([blind, sure]), PUBLISHED).item() == pytest.approx(3)
+
+
+def test_scales_weigh_each_other():
+    alarm, calm = (hcrf.Potentials(*[tensor([[value]])] * 4) for value in (3.0, -4.0))
+    assert [each.item() for each in hcrf.blended([alarm, calm], (0.25, 0.75), 1)] == [-1.25] * 4
 
 
 @given(seeds, sides, sides)
@@ -133,15 +138,19 @@ def test_an_attention_patch_is_over_half_covered():
     assert cpel.attention_patches(mask, 4).flatten().tolist() == [False, True]
 
 
+@given(seeds, st.integers(1, 12), st.integers(1, 12))
+def test_a_fields_focus_is_its_worst_square_of_four_patches(seed, rows, columns):
+    logits = np.random.default_rng(seed).normal(0, 3, (rows, columns))
+    against = np.logaddexp(0, logits)
+    found = cpel.evidence(tensor(logits), tensor(expit(logits)), torch.ones(rows, columns), 8)[0]
+    for top, left in np.ndindex(found.shape):
+        field = against[top : top + 8, left : left + 8]
+        worst = max(field[i : i + 2, j : j + 2].sum() for i, j in np.ndindex(field.shape))
+        assert found[top, left].exp().item() == pytest.approx(0.01 + worst, rel=1e-4)
+
+
 def score_of(logits):
-    votes = torch.ones(logits.shape)
-    return cpel.image_logit(cpel.evidence(logits, logits.sigmoid(), votes, 8)[0] * 2, votes, 8).item()
-
-
-def test_more_benign_tissue_does_not_drift_to_abnormal():
-    random = torch.Generator().manual_seed(0)
-    small, large = (score_of(torch.randn(side, side, generator=random) - 6) for side in (150, 600))
-    assert large == pytest.approx(small, abs=0.2)
+    return 2 * cpel.evidence(logits, logits.sigmoid(), torch.ones(logits.shape), 8)[0].max().item()
 
 
 @pytest.mark.parametrize("corner", [0, 30, 62])

@@ -67,6 +67,7 @@ def test_a_trunk_that_sees_squares_gives_what_each_gives_alone():
     [
         *NETWORKS,
         lambda: Trunk(TrunkSpec(blocks=(1, 1), square_px=32)),
+        lambda: Trunk(TrunkSpec(family="convnext", blocks=(1, 2), square_px=32, signet=True)),
         lambda: PatchNetwork(PatchSpec(role="patch", backbone="vgg16", input_px=50, bottleneck=64), 32),
     ],
 )

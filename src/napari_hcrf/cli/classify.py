@@ -52,10 +52,14 @@ def in_words(line: dict[str, Any]) -> str:
     if "error" in line:
         return line["error"]
     score = "" if line["score"] is None else f" (score {line['score']:.2f})"
+    areas = f"{line['tissue_area_mm2']:.2f} mm² tissue"
+    if line["tumour_area_mm2"] is not None:
+        areas = f"{attention_word(line['verdict'])} {line['tumour_area_mm2']:.2f} mm² of {areas}"
+    if line["unjudged_area_mm2"]:
+        areas += f"; {line['unjudged_area_mm2']:.2f} mm² could not be judged"
     return (
         f"{line['image']}: {VERDICT_WORDS[line['verdict']]}{score}. {REASON_WORDS[line['reason']]}\n"
-        f"  {attention_word(line['verdict'])} {line['tumour_area_mm2']:.2f} mm² "
-        f"of {line['tissue_area_mm2']:.2f} mm² tissue. Result: {line['result']}"
+        f"  {areas}. Result: {line['result']}"
     )
 
 

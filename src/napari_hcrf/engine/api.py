@@ -46,7 +46,8 @@ class Classification:
         return self.summary.cpel
 
     @property
-    def tumour_area_mm2(self) -> float:
+    def tumour_area_mm2(self) -> float | None:
+        """None when the image is not assessable."""
         return self.summary.tumour_area_mm2
 
     @property
@@ -79,8 +80,9 @@ class Classification:
             "reason": self.reason,
             "score": None if self.score is None else round(self.score, 4),
             "cpel": self.cpel,
-            "tumour_area_mm2": round(self.tumour_area_mm2, 4),
+            "tumour_area_mm2": None if self.tumour_area_mm2 is None else round(self.tumour_area_mm2, 4),
             "tissue_area_mm2": round(self.tissue_area_mm2, 4),
+            "unjudged_area_mm2": round(self.summary.unjudged_area_mm2, 4),
             "mpp": round((down * across) ** 0.5, 6),
             "model": provenance.model,
             "scales": list(self.summary.scales),

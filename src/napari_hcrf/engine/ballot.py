@@ -12,11 +12,14 @@ from napari_hcrf.hcrf import cpel
 from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.models.description import Description
 from napari_hcrf.slides import quality
+from napari_hcrf.slides.flaws import Flaw
+from napari_hcrf.slides.looks import Looks
 from napari_hcrf.store.records import Layout
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.run import TISSUE, UNREADABLE, Run
 
 _VOTING_SHARE = 0.1
+_SAMPLED_SHARE = 0.5
 _LEAST_TISSUE_MM2 = 0.005
 
 
@@ -50,40 +53,55 @@ class Ballot:
             ]
         return cls(layout, cells, *areas * (layout.mpp**2 / 1e6))
 
+    @property
+    def cell_mm2(self) -> float:
+        return (self.layout.cell_px * self.layout.mpp) ** 2 / 1e6
+
     @cached_property
     def on_tissue(self) -> np.ndarray:
         """Glass casts no vote."""
-        cell_mm2 = (self.layout.cell_px * self.layout.mpp) ** 2 / 1e6
-        return (self.tissue >= _VOTING_SHARE * cell_mm2) & (self.tissue.sum() >= _LEAST_TISSUE_MM2)
+        return (self.tissue >= _VOTING_SHARE * self.cell_mm2) & (self.tissue.sum() >= _LEAST_TISSUE_MM2)
 
     @cached_property
-    def blurred(self) -> np.ndarray:
-        return quality.blurred(self.cells.looks, self.on_tissue)
+    def sampled(self) -> np.ndarray:
+        """The cells with enough tissue for their looks to be those of tissue."""
+        return self.tissue >= _SAMPLED_SHARE * self.cell_mm2
+
+    @cached_property
+    def flaws(self) -> np.ndarray:
+        """Each cell's `Flaw`."""
+        return quality.flaws(Looks(*self.cells.looks)) * self.sampled
 
     @cached_property
     def votes(self) -> Tensor:
-        return torch.from_numpy(self.on_tissue & ~self.blurred).float()
+        """1 for the cells that can call cancer: tissue without a flaw."""
+        return torch.from_numpy(self.on_tissue & (self.flaws == Flaw.NONE)).float()
 
     def in_fields(self, values: np.ndarray | Tensor) -> Tensor:
         return cpel.field_sums(torch.as_tensor(values), self.layout.field_cells)
 
-    def evidence(self) -> Tensor:
-        """(2, scales, rows of fields, columns of fields); see `cpel.evidence`."""
+    def evidence(self, with_flawed: bool = False) -> Tensor:
+        """(3, detectors, rows of fields, columns of fields); see `cpel.evidence`."""
         logits, shares = torch.from_numpy(self.cells.logits), torch.from_numpy(self.cells.shares)
-        return cpel.evidence(logits, shares, self.votes, self.layout.field_cells)
+        return cpel.evidence(logits, shares, self._voters(with_flawed), self.layout.field_cells)
 
-    def field_logits(self, description: Description) -> Tensor:
-        """Each field's calibrated log odds at its worst scale; -inf for a field of glass."""
-        lines = [scale.calibration for scale in description.scales if scale.name in self.layout.scales]
-        by_scale = [
-            line.cpel * by_cpel + line.attention * by_attention + line.intercept
-            for line, by_cpel, by_attention in zip(lines, *self.evidence(), strict=True)
+    def field_logits(self, description: Description, with_flawed: bool = False) -> Tensor:
+        """Each field's calibrated log odds by its worst detector; -inf where no cell votes."""
+        lines = [detector.calibration for detector in description.detectors(self.layout.scales)]
+        by_detector = [
+            torch.tensordot(torch.tensor(line.slopes), evidence, 1) + line.intercept
+            for line, evidence in zip(lines, self.evidence(with_flawed).unbind(1), strict=True)
         ]
-        return torch.stack(by_scale).amax(0).masked_fill(self.in_fields(self.votes) == 0, -torch.inf)
-
-    def score(self, description: Description) -> float | None:
-        if not self.votes.any():
-            return None
-        return float(
-            cpel.image_logit(self.field_logits(description), self.votes, self.layout.field_cells).sigmoid()
+        return (
+            torch.stack(by_detector)
+            .amax(0)
+            .masked_fill(self.in_fields(self._voters(with_flawed)) == 0, -torch.inf)
         )
+
+    def score(self, description: Description, with_flawed: bool = False) -> float | None:
+        """That of the worst field, which no amount of other tissue can lower. None if no cell votes."""
+        worst = self.field_logits(description, with_flawed).max()
+        return float(worst.sigmoid()) if worst.isfinite() else None
+
+    def _voters(self, with_flawed: bool) -> Tensor:
+        return torch.from_numpy(self.on_tissue).float() if with_flawed else self.votes

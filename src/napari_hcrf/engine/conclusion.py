@@ -1,5 +1,8 @@
 """The summary of an image or a region, from its stored tiles."""
 
+from typing import get_args
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -8,10 +11,12 @@ from napari_hcrf.engine.ballot import Ballot
 from napari_hcrf.engine.plan import Plan
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf import cpel
-from napari_hcrf.hcrf.summary import FieldScore, Summary
+from napari_hcrf.hcrf.summary import FieldScore, FlawName, Summary, Unjudged
 from napari_hcrf.hcrf.verdict import Findings, decide
 from napari_hcrf.models.description import Description
 from napari_hcrf.slides import quality
+from napari_hcrf.slides.flaws import Flaw
+from napari_hcrf.slides.looks import Looks
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.records import Layout
 from napari_hcrf.store.region import Region
@@ -29,31 +34,34 @@ def refusal(slide: Slide, layout: Layout, region: Region | None) -> Summary | No
 
 
 def conclude(run: Run, plan: Plan, description: Description, region: Region | None) -> Summary:
-    layout, limits = run.layout, description.limits
+    layout, limits = run.layout, description.limits_for(run.layout.scales)
     ballot = Ballot.gather(run, plan.tiles(region), region, limits.confident_from)
     if ballot.on_tissue.any():
-        is_foreign = not quality.is_h_and_e(ballot.cells.looks, ballot.on_tissue)
+        is_foreign = not quality.is_h_and_e(Looks(*ballot.cells.looks), ballot.on_tissue)
     else:
         is_foreign = region is None and plan.survey.foreign_share > _FOREIGN_SHARE
-    fields = ballot.field_logits(description)
+    flawed = np.where(ballot.flaws, ballot.flaws, plan.hidden(region))
+    flawed = quality.in_patches(flawed, ballot.sampled, ballot.cell_mm2)
+    unjudged = () if is_foreign else _list_unjudged(flawed, ballot)
     skipped = tuple(scale.name for scale in description.scales if scale.name not in layout.scales)
     found = Findings(
         score=ballot.score(description),
         tissue_area_mm2=ballot.tissue.sum(dtype=float),
-        worst_field_score=float(fields.max().sigmoid()),
+        score_with_flawed=ballot.score(description, with_flawed=True) or 0.0,
         confident_area_mm2=float(ballot.in_fields(ballot.confident).max()),
         unfit="not-h-and-e" if is_foreign else None,
         unreadable=bool(ballot.unreadable.any()),
-        blurred_share=float(ballot.blurred.sum() / max(ballot.on_tissue.sum(), 1)),
+        flaw=unjudged[0].flaw if unjudged else None,
+        unjudged_share=np.count_nonzero(flawed) / (np.count_nonzero(flawed | ballot.on_tissue) or 1),
         too_coarse=bool(skipped),
     )
     verdict, reason = decide(found, limits)
     summary = Summary(
         verdict=verdict,
         reason=reason,
-        tumour_area_mm2=ballot.attention.sum(dtype=float),
         tissue_area_mm2=found.tissue_area_mm2,
         unreadable_area_mm2=ballot.unreadable.sum(dtype=float),
+        unjudged=unjudged,
         scales=layout.scales,
         scales_skipped=skipped,
         scope="region" if region else "image",
@@ -63,15 +71,16 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
     normal, abnormal = _leading_sums(ballot)
     scored = {
         "score": found.score,
+        "tumour_area_mm2": ballot.attention.sum(dtype=float),
         "cpel": "abnormal" if abnormal > normal else "normal",
         "cpel_sums": (normal, abnormal),
-        "fields": _list_fields(fields, layout),
+        "fields": _list_fields(ballot.field_logits(description), layout),
     }
     return summary.model_copy(update=scored)
 
 
 def _leading_sums(ballot: Ballot) -> list[float]:
-    """The CPEL sums of the field and scale whose patches lean most to abnormal.
+    """The CPEL sums of the field and detector whose patches lean most to abnormal.
 
     Among normal fields only the fuller ones are compared, since a sliver's two sums are always close.
     """
@@ -81,6 +90,25 @@ def _leading_sums(ballot: Ballot) -> list[float]:
     return sums.flatten(1)[:, lead.masked_fill(~eligible, -torch.inf).argmax()].tolist()
 
 
+def _list_unjudged(flawed: np.ndarray, ballot: Ballot) -> tuple[Unjudged, ...]:
+    """Each flaw's cells, as a box for each unbroken row of them."""
+    listed = []
+    for name in get_args(FlawName):
+        cells = flawed == Flaw[name.upper()]
+        rows, edges = np.nonzero(np.diff(cells, axis=1, prepend=False, append=False))
+        boxes = tuple(
+            _on_slide(Box(row, left, row + 1, right), ballot.layout)
+            for row, (left, right) in zip(rows[::2].tolist(), edges.reshape(-1, 2).tolist(), strict=True)
+        )
+        if boxes:
+            listed.append(Unjudged(flaw=name, area_mm2=cells.sum() * ballot.cell_mm2, boxes=boxes))
+    return tuple(sorted(listed, key=lambda each: -each.area_mm2))
+
+
+def _on_slide(cells: Box, layout: Layout) -> Box:
+    return cells.scale(layout.cell_px).clip(Box.of(layout.shape)).scale(layout.step)
+
+
 def _list_fields(fields: Tensor, layout: Layout) -> tuple[FieldScore, ...]:
     stride = max(layout.field_cells // 2, 1)
     worst, places = functional.max_pool2d(fields[None], stride, ceil_mode=True, return_indices=True)
@@ -88,6 +116,5 @@ def _list_fields(fields: Tensor, layout: Layout) -> tuple[FieldScore, ...]:
     listed = []
     for score, place in zip(logits.sigmoid().tolist(), places[worst.isfinite()][order].tolist(), strict=True):
         cells = Box.of((layout.field_cells,) * 2).shift(*divmod(place, fields.shape[1]))
-        box = cells.scale(layout.cell_px).clip(Box.of(layout.shape)).scale(layout.step)
-        listed.append(FieldScore(box=box, score=round(score, 4)))
+        listed.append(FieldScore(box=_on_slide(cells, layout), score=round(score, 4)))
     return tuple(listed)

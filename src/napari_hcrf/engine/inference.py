@@ -1,6 +1,7 @@
 """Run one scale's networks over the tissue of an area."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from napari_hcrf.hcrf.cells import LOOKS
 from napari_hcrf.models.description import Scale
 from napari_hcrf.models.network import Network
 from napari_hcrf.models.runner import Runner
-from napari_hcrf.slides import quality
+from napari_hcrf.slides import looks
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide
 
@@ -30,19 +31,44 @@ class Seen(NamedTuple):
 
 class ScaleInference:
     def __init__(self, slide: Slide, plan: Plan, runner: Runner, scale: Scale) -> None:
-        self.slide, self.plan, self.runner, self.scale = slide, plan, runner, scale
+        self.slide = replace(slide, source_mpp=scale.source_mpp)
+        self.plan, self.runner, self.scale = plan, runner, scale
         self.networks = runner.model.networks(scale.name)
         self.judges_quality = scale.name == plan.layout.scales[-1]
         self.cell = plan.layout.cell_px
+        self.unit = math.lcm(self.cell, *(each.unit(scale.zoom) for each in self.networks if each.blocky))
+        """Windows are cut only at multiples of this, so that no network sees a square twice."""
 
     def __call__(self, tile: Box, area: Box, needed: Box) -> Seen:
         """`tile` and `area` are whole cells. `needed` lies between them, and bounds what is computed."""
-        seen = Seen(
+        seen = self.blank(area)
+        windows = [window.clip(area) for window in self.windows(*self.wanted_squares(needed))]
+        self.fill(seen, windows, tile, area, needed)
+        return seen
+
+    def blank(self, area: Box) -> Seen:
+        return Seen(
             torch.zeros(len(self.scale.roles), *area.shape, device=self.runner.device),
             np.zeros(area.shape, bool),
             np.zeros((LOOKS, *area.scale(1 / self.cell).shape), np.float32),
         )
-        pending = self._windows(area, needed)
+
+    def wanted_squares(self, needed: Box) -> tuple[Box, np.ndarray]:
+        """The box of whole units round `needed`, and which of those hold needed tissue."""
+        lattice = needed.align(self.unit)
+        tissue = np.zeros(lattice.shape, bool)
+        tissue[needed.within(lattice).slices] = self.plan.tissue(needed)
+        return lattice, block_sums(tissue, self.unit) > 0
+
+    def windows(self, lattice: Box, wanted: np.ndarray) -> list[Box]:
+        """Boxes that hold the wanted units, with as little else as is worth a cut."""
+        halo = max(network.reach_px for network in self.networks) / self.scale.zoom
+        return [
+            box.scale(self.unit).shift(lattice.top, lattice.left) for box in cover(wanted, halo / self.unit)
+        ]
+
+    def fill(self, seen: Seen, pending: list[Box], tile: Box, area: Box, needed: Box) -> None:
+        """Run the windows into `seen`, in halves where they are too large for the networks or the device."""
         largest = max(min(network.most_px for network in self.networks) / self.scale.zoom**2, self.cell**2)
         while pending:
             window = pending.pop()
@@ -50,23 +76,11 @@ class ScaleInference:
                 pending += self._halves(window)
                 continue
             try:
-                self._fill(seen, window.clip(needed), tile, area)
+                self._run(seen, window.clip(needed), tile, area)
             except torch.OutOfMemoryError as error:
                 if window.area <= self.cell**2:
                     raise DeviceError("The GPU has too little free memory. Give --device cpu.") from error
                 pending += self._halves(window)
-        return seen
-
-    def _windows(self, area: Box, needed: Box) -> list[Box]:
-        """Whole cells that hold the needed tissue, cut only where no network would see a square twice."""
-        zoom = self.scale.zoom
-        unit = math.lcm(self.cell, *(network.unit(zoom) for network in self.networks if network.blocky))
-        lattice = needed.align(unit)
-        tissue = np.zeros(lattice.shape, bool)
-        tissue[needed.within(lattice).slices] = self.plan.tissue(needed)
-        halo = max(network.reach_px for network in self.networks) / zoom
-        boxes = cover(block_sums(tissue, unit) > 0, halo / unit)
-        return [box.scale(unit).shift(lattice.top, lattice.left).clip(area) for box in boxes]
 
     def _halves(self, window: Box) -> list[Box]:
         rows, columns = window.scale(1 / self.cell).shape
@@ -76,7 +90,7 @@ class ScaleInference:
         middle = window.left + columns // 2 * self.cell
         return [window._replace(right=middle), window._replace(left=middle)]
 
-    def _fill(self, seen: Seen, window: Box, tile: Box, area: Box) -> None:
+    def _run(self, seen: Seen, window: Box, tile: Box, area: Box) -> None:
         if not window.area:
             return
         zoom, own = self.scale.zoom, window.clip(tile)
@@ -102,10 +116,11 @@ class ScaleInference:
                     network, uploaded[..., *given.within(read).scale(zoom).slices], zoom, box.within(given)
                 )
         if self.judges_quality and own.area:
-            seen.looks[:, *own.within(area).scale(1 / self.cell).slices] = quality.measure(
+            seen.looks[:, *own.within(area).scale(1 / self.cell).slices] = looks.measure(
                 pixels[own.within(read).scale(zoom).slices],
                 self.cell * zoom,
                 self.plan.layout.mpp / zoom,
+                self.slide.level_mpp(self.plan.layout.mpp / zoom),
                 self.plan.survey.glass,
             )
 

@@ -18,6 +18,7 @@ _WORTH_A_CUT = 0.95
 
 def layout_for(slide: Slide, description: Description, tile_cells: int | None = None) -> Layout:
     step = slide.step_at(description.mpp)
+    scales = tuple(scale.name for scale in description.scales_for(max(slide.known_spacing_um())))
     return Layout(
         mpp=description.mpp,
         step=step,
@@ -25,8 +26,9 @@ def layout_for(slide: Slide, description: Description, tile_cells: int | None = 
         tile_px=(tile_cells or description.tile_cells) * description.cell_px,
         cell_px=description.cell_px,
         field_cells=description.field_cells,
-        scales=tuple(scale.name for scale in description.scales_for(max(slide.known_spacing_um()))),
-        threshold=description.threshold,
+        scales=scales,
+        detectors=tuple(detector.name for detector in description.detectors(scales)),
+        threshold=description.threshold_for(scales),
     )
 
 
@@ -54,6 +56,15 @@ class Plan:
 
     def unreadable(self, box: Box) -> np.ndarray:
         return self._on_grid(self.survey.unreadable, box)
+
+    def hidden(self, region: Region | None) -> np.ndarray:
+        """For each cell, the `Flaw` that the survey found at its centre, outside the tissue."""
+        cell = self.layout.cell_px
+        cells = self.bounds.scale(1 / cell)
+        rows, columns = ((np.arange(count) * cell + cell // 2) // self.survey_px for count in cells.shape)
+        hidden = self.survey.hidden.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+        step = self.layout.step[0] * cell, self.layout.step[1] * cell
+        return hidden * region.mask(cells, step) if region else hidden
 
     def tiles(self, region: Region | None) -> list[Box]:
         """The tiles that hold anything but glass, and touch the region."""

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_hcrf.engine.inference import ScaleInference
 from napari_hcrf.engine.plan import Plan
+from napari_hcrf.engine.squares import inference_for
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf import potentials as hcrf
 from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.hcrf.smoothing import smooth
-from napari_hcrf.models.description import Role, Scale
+from napari_hcrf.models.description import Detector, Role, Scale
 from napari_hcrf.models.runner import Runner
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.run import CERTAIN, UNREADABLE, Maps
@@ -25,7 +25,8 @@ class TileAnalysis:
     def __init__(self, slide: Slide, plan: Plan, runner: Runner) -> None:
         self.plan, self.description, self.device = plan, runner.description, runner.device
         self.scales = [scale for scale in self.description.scales if scale.name in plan.layout.scales]
-        self.inferences = [ScaleInference(slide, plan, runner, scale) for scale in self.scales]
+        self.detectors = self.description.detectors(plan.layout.scales)
+        self.inferences = [inference_for(slide, plan, runner, scale) for scale in self.scales]
         patch, reach = self.description.patch_px, self.description.smoothing.reach_px
         self.halo = max((math.ceil(reach / patch) + 1) * patch, reach + hcrf.PIXEL_WINDOW // 2)
 
@@ -38,7 +39,9 @@ class TileAnalysis:
         return (
             Maps(*_placed(np.stack(maps), part, tile)),
             _placed(hundredths, part, tile),
-            Cells.unstack(_placed(cells.stack(), part.scale(1 / cell), tile.scale(1 / cell))),
+            Cells.unstack(
+                _placed(cells.stack(), part.scale(1 / cell), tile.scale(1 / cell)), len(self.detectors)
+            ),
         )
 
     @torch.inference_mode()
@@ -52,9 +55,9 @@ class TileAnalysis:
         unreadable = np.logical_or.reduce([self.plan.unreadable(area), *(each.unreadable for each in seen)])
         tissue = self.plan.tissue(area) & ~unreadable
         valid = torch.from_numpy(tissue).to(self.device).float()
-        pairs = list(zip(self.scales, (each.logits for each in seen), strict=True))
-        by_scale = [self._potentials(scale, logits, valid) for scale, logits in pairs]
-        potentials = hcrf.across_scales(by_scale)
+        logits = {scale.name: each.logits for scale, each in zip(self.scales, seen, strict=True)}
+        by_detector, votes = zip(*(self._detect(each, logits, valid) for each in self.detectors), strict=True)
+        potentials = hcrf.highest(by_detector)
         fused = hcrf.weighted(potentials, description.potential_weights)
         probabilities = torch.stack([fused.sigmoid() * valid, smooth(fused, valid, description.smoothing)])
 
@@ -62,18 +65,28 @@ class TileAnalysis:
         probability, smoothed = (probabilities[:, *own] * CERTAIN).short().cpu().numpy().view(np.uint16)
         content = np.where(unreadable[own], UNREADABLE, tissue[own]).astype(np.uint16)
         hundredths = (torch.stack(potentials)[:, *own].sigmoid() * valid[own] * 100).byte().cpu().numpy()
-        votes = tissue_mean(torch.cat([_planes(*pair, "classifier") for pair in pairs]), valid, cell)
         shares = functional.avg_pool2d(
-            torch.stack([each.pixel_unary for each in by_scale]).sigmoid() * valid, cell
+            torch.stack([each.pixel_unary for each in by_detector]).sigmoid() * valid, cell
         )
         own = whole_cells.within(area).scale(1 / cell).slices
-        cells = Cells(votes[:, *own].cpu().numpy(), shares[:, *own].cpu().numpy(), seen[-1].looks[:, *own])
+        cells = Cells(
+            torch.cat(votes)[:, *own].cpu().numpy(), shares[:, *own].cpu().numpy(), seen[-1].looks[:, *own]
+        )
         return Maps(probability, smoothed, content), hundredths, cells
 
-    def _potentials(self, scale: Scale, logits: Tensor, valid: Tensor) -> hcrf.Potentials:
-        patches = tissue_mean(_planes(scale, logits, "patch"), valid, self.description.patch_px)
-        pixel = _planes(scale, logits, "pixel")[0]
-        return hcrf.potentials(pixel, list(patches), valid, scale.unary_weights, scale.binary_weights)
+    def _detect(
+        self, detector: Detector, logits: dict[str, Tensor], valid: Tensor
+    ) -> tuple[hcrf.Potentials, Tensor]:
+        """A detector's potentials and its cells' log odds, from each scale's planes."""
+        by_scale, votes = [], []
+        for scale in (each for each in self.scales if each.name in detector.weights):
+            pixel, patches, classifier = (_planes(scale, logits[scale.name], role) for role in detector.head)
+            patches = tissue_mean(patches, valid, self.description.patch_px)
+            weights = (scale.unary_weights, scale.binary_weights) if len(patches) > 1 else ((1,), (1,))
+            by_scale.append(hcrf.potentials(pixel[0], list(patches), valid, *weights))
+            votes.append(tissue_mean(classifier, valid, self.description.cell_px))
+        shares = list(detector.weights.values())
+        return hcrf.blended(by_scale, shares, detector.shift), hcrf.weighted(votes, shares)
 
 
 def tissue_mean(planes: Tensor, valid: Tensor, size: int) -> Tensor:

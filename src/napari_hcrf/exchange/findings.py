@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Box
-from napari_hcrf.hcrf.summary import REASON_WORDS, RESEARCH_USE, Summary
+from napari_hcrf.hcrf.summary import FLAW_WORDS, REASON_WORDS, RESEARCH_USE, Summary
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.mask import CorrectedMask
@@ -59,7 +59,16 @@ class Findings:
             return _CAVEATS[self.status]
         if self.summary.verdict == "not-assessable":
             return f"This slide is not assessable. {REASON_WORDS[self.summary.reason]}"
-        return REASON_WORDS["unreadable"] if self.summary.unreadable_area_mm2 else ""
+        caveats = [REASON_WORDS["unreadable"]] if self.summary.unreadable_area_mm2 else []
+        caveats += [
+            f"Some tissue is {FLAW_WORDS[part.flaw]}, and was not judged." for part in self.summary.unjudged
+        ]
+        return " ".join(caveats)
+
+    @property
+    def has_tumour_area(self) -> bool:
+        """False for a slide that is not assessable, unless a person has marked it."""
+        return self.summary is None or self.summary.verdict != "not-assessable" or self.is_marked(self.bounds)
 
     @property
     def notice(self) -> str:
@@ -71,7 +80,7 @@ class Findings:
         assert self.run is not None
         layout = self.run.layout
         analysed = np.zeros(tile.shape, bool)
-        for request in self.requests if layout.scales else ():
+        for request in self.requests if layout.scales and not self.run.is_other_stain else ():
             # A request that ended has also cleared the glass, where no tile runs.
             if request.summary or self._finished_cells[tile.scale(1 / layout.cell_px).slices].all():
                 analysed |= request.region.mask(tile, layout.step) if request.region else True

@@ -86,6 +86,10 @@ def _row(findings: Findings) -> dict[str, object]:
                 "corrected_tumour_area_mm2": survey.tumour_area_mm2,
                 "reviewed_area_mm2": survey.reviewed_area_mm2,
             }
+        if findings.summary.verdict == "not-assessable":
+            row["tumour_area_mm2"] = None
+        if not findings.has_tumour_area:
+            row["corrected_tumour_area_mm2"] = None
     return row
 
 

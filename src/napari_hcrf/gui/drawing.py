@@ -10,13 +10,14 @@ from scipy.special import expit
 from napari_hcrf.exchange import palette
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.view import Window
+from napari_hcrf.hcrf.summary import FLAW_WORDS
 from napari_hcrf.store.case import Case, apart
 from napari_hcrf.store.mask import attributed, grid_centres
 from napari_hcrf.store.run import CERTAIN, POTENTIALS, TISSUE, UNREADABLE, Maps
 from napari_hcrf.store.stamps import Mark
 from napari_hcrf.store.survey import Spot
 
-PROBABILITY, ATTENTION, CHANGES = "Probability", "Attention", "My changes"
+PROBABILITY, ATTENTION, CHANGES, NOT_JUDGED = "Probability", "Attention", "My changes", "Not judged"
 
 # The attention layer holds Marks, and these. napari skips pixels that already have the brush's value, so
 # the tools paint values that are never drawn: then all of a stroke is the person's, wherever it falls.
@@ -26,6 +27,7 @@ OUTLINE = 8
 
 _LINE_PX = 2
 _LOW = len(palette.BAND_COLOURS) + 1
+_FLAW_VALUES = {flaw: value for value, flaw in enumerate(FLAW_WORDS, 1)}
 _FAINT_GREY = "#50505080"
 
 
@@ -95,7 +97,7 @@ def _band_or_low(probability: np.ndarray) -> np.ndarray:
 
 
 def _patches(frame: Frame) -> np.ndarray:
-    """Each patch of tissue is framed, and filled by its worst scale's probability."""
+    """Each patch of tissue is framed, and filled by its worst detector's probability."""
     if frame.predictions is None or not frame.predictions.layout.scales:
         return frame.blank()
     layout = frame.predictions.layout
@@ -116,6 +118,16 @@ def _fields(frame: Frame) -> np.ndarray:
             shown[box.clip(window).within(window).slices] = _band_or_low(np.array(field.score))
             shown[box.grow(-3).clip(window).within(window).slices] = 0
     return shown
+
+
+def _not_judged(frame: Frame) -> np.ndarray:
+    """Each flaw's tissue is outlined and lightly filled, so that the flaw itself can be seen."""
+    shown, (window, step) = frame.blank(), frame.window
+    for part in frame.summary.unjudged if frame.summary else ():
+        for box in (Box(*each).scale(1 / step).clip(window) for each in part.boxes):
+            if box.area:
+                shown[box.within(window).slices] = _FLAW_VALUES[part.flaw]
+    return shown + (palette.near_edges(shown, _LINE_PX) & (shown > 0)) * np.uint8(OUTLINE)
 
 
 class Overlay(NamedTuple):
@@ -183,6 +195,21 @@ OVERLAYS: dict[str, Overlay] = {
         1.0,
         {},
         "The worst fields, framed in the colour of their score.",
+    ),
+    NOT_JUDGED: Overlay(
+        _not_judged,
+        {
+            value + edge: palette.NOT_ANALYSED + alpha
+            for value in _FLAW_VALUES.values()
+            for edge, alpha in ((0, "38"), (OUTLINE, ""))
+        },
+        1.0,
+        {
+            value + edge: f"not judged: {FLAW_WORDS[flaw]}"
+            for flaw, value in _FLAW_VALUES.items()
+            for edge in (0, OUTLINE)
+        },
+        "Tissue that is too blurred, faded, compressed or inked for the model. Look at it yourself.",
     ),
     CHANGES: Overlay(
         _changes,

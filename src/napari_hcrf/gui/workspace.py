@@ -13,13 +13,14 @@ from napari_hcrf.errors import HcrfError, SettingsError
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.background import delay
 from napari_hcrf.gui.classifier import Classifier
-from napari_hcrf.gui.drawing import ATTENTION, PROBABILITY
+from napari_hcrf.gui.drawing import ATTENTION, NOT_JUDGED, PROBABILITY
 from napari_hcrf.gui.inference import Job
 from napari_hcrf.gui.overlays import Overlays
 from napari_hcrf.gui.reader import slide_of
 from napari_hcrf.gui.saving import NOT_SAVED, Saving
 from napari_hcrf.gui.slide_layers import SlideLayers
 from napari_hcrf.gui.view import View
+from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.settings import Settings
 from napari_hcrf.store.case import Case
 from napari_hcrf.store.region import Region
@@ -63,6 +64,8 @@ class Workspace(QObject):
         self._poll = QTimer(self)
         self._poll.timeout.connect(self.reload)
         self._poll.start(_POLL_MS)
+        self._summary: Summary | None = None
+        self.case_changed.connect(self._show_unjudged)
         self.slides = SlideLayers(self, viewer)
         self.slides.switched.connect(self._attach)
         self.slides.moved.connect(lambda: self.overlays.attach(self.case, self.view))
@@ -189,6 +192,13 @@ class Workspace(QObject):
             self.slides.show_pixel_size(self.given_scale().given_mpp)
         self.case_changed.emit()
         self.marks_changed.emit()
+
+    def _show_unjudged(self) -> None:
+        """Add the layer once for each verdict that speaks of such tissue, so that it can be removed again."""
+        summary = self.case.summary if self.case else None
+        if summary != self._summary and summary is not None and summary.unjudged:
+            self.overlays.add(NOT_JUDGED)
+        self._summary = summary
 
     def _on_saved(self) -> None:
         if not self.saving.failure and self.message[0].startswith(NOT_SAVED):

@@ -4,28 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-LOOKS = 7
-"""How many planes `slides.quality.measure` gives."""
+LOOKS = 13
+"""How many planes `slides.looks.measure` gives."""
 
 
 class Cells(NamedTuple):
     """float32 arrays of (planes, rows, columns)."""
 
     logits: np.ndarray
-    """For each scale, the classifier's log odds of cancer."""
+    """For each detector, the classifier's log odds of cancer."""
     shares: np.ndarray
-    """For each scale, the mean over the cell of the pixel unary, with glass as 0."""
+    """For each detector, the mean over the cell of the pixel unary, with glass as 0."""
     looks: np.ndarray
-    """Colour and focus, for the quality checks."""
+    """Colour, focus, contrast and compression, for the quality checks."""
 
     @staticmethod
-    def planes(scales: int) -> int:
-        return 2 * scales + LOOKS
+    def planes(detectors: int) -> int:
+        return 2 * detectors + LOOKS
 
     def stack(self) -> np.ndarray:
         return np.concatenate(self)
 
     @classmethod
-    def unstack(cls, planes: np.ndarray) -> "Cells":
-        scales = (len(planes) - LOOKS) // 2
-        return cls(*np.split(planes, [scales, 2 * scales]))
+    def unstack(cls, planes: np.ndarray, detectors: int) -> "Cells":
+        return cls(*np.split(planes, [detectors, 2 * detectors]))

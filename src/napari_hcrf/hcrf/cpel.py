@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 ATTENTION_COVER = 0.5
+FOCUS_CELLS = 2
+"""Side of the smallest focus that is scored alone: 0.055 mm² in the shipped models."""
 _FLOOR = 0.01
 
 
@@ -25,27 +27,21 @@ def cpel_sums(logits: Tensor, votes: Tensor, field_cells: int) -> Tensor:
 
 
 def evidence(logits: Tensor, shares: Tensor, votes: Tensor, field_cells: int) -> Tensor:
-    """What a field's score is calibrated on, on a new axis 0: how far CPEL's normal sum falls below zero,
-    and how much pixel probability the field holds. Benign patches add nothing to either, and take nothing
-    away, so they cannot outvote a small focus.
+    """What a field's score is calibrated on, as three logarithms on a new axis 0.
 
-    An image with under half a field of tissue is taken as a sample of half a field, or a region drawn tightly
-    round a cancer would score low.
+    They are of how far CPEL's normal sum falls below zero, in the field's worst focus and in the whole field,
+    and of how much pixel probability the field holds. Each is a sum that benign patches can only add to, so
+    they cannot outvote a small cancer.
     """
-    against_normal = -cpel_sums(logits, votes, field_cells)[0]
-    sums = torch.stack([against_normal, field_sums(shares * votes, field_cells)])
-    return torch.log(_FLOOR + sums * (field_cells**2 / 2 / votes.sum().clamp_min(1)).clamp_min(1))
-
-
-def image_logit(field_logits: Tensor, votes: Tensor, field_cells: int) -> Tensor:
-    """The log of the mean odds over the tissue, each patch taking those of its worst field.
-
-    The worst fields dominate the mean, yet more tissue of the same kind leaves it where it was.
-    """
-    rows, columns = (min(field_cells, size) for size in votes.shape)
-    padded = functional.pad(field_logits, (columns - 1, columns - 1, rows - 1, rows - 1), value=-torch.inf)
-    worst = padded.unfold(0, rows, 1).amax(-1).unfold(1, columns, 1).amax(-1)[votes > 0]
-    return worst.logsumexp(0) - torch.tensor(float(len(worst))).log()
+    against_normal = -functional.logsigmoid(-logits) * votes
+    focus_cells = min(FOCUS_CELLS, field_cells)
+    worst_focus = field_sums(against_normal, focus_cells)
+    for axis in (-2, -1):
+        worst_focus = worst_focus.unfold(
+            axis, min(field_cells - focus_cells + 1, worst_focus.shape[axis]), 1
+        ).amax(-1)
+    sums = field_sums(against_normal, field_cells), field_sums(shares * votes, field_cells)
+    return torch.log(_FLOOR + torch.stack([worst_focus, *sums]))
 
 
 def attention_patches(attention: Tensor, cell_px: int) -> Tensor:

@@ -5,6 +5,8 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Slope = Annotated[float, Field(ge=0)]
+"""Never negative, so that more evidence cannot lower a score."""
 Radius = Annotated[int, Field(ge=0, le=32)]
 
 
@@ -28,11 +30,16 @@ class Smoothing(Strict):
 
 
 class Calibration(Strict):
-    """A scale's log odds of cancer in a field, as a line through `cpel.evidence`."""
+    """A detector's log odds of cancer in a field, as a line through `cpel.evidence`."""
 
-    cpel: float = 1.0
-    attention: float = 0.0
+    focus: Slope = 0.0
+    cpel: Slope = 1.0
+    attention: Slope = 0.0
     intercept: float = 0.0
+
+    @property
+    def slopes(self) -> tuple[float, float, float]:
+        return self.focus, self.cpel, self.attention
 
 
 class Limits(Strict):

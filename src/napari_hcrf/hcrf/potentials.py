@@ -70,9 +70,14 @@ def potentials(
     )
 
 
-def across_scales(scales: Sequence[Potentials]) -> Potentials:
-    """Each potential at its highest: a scale that cannot see a kind of cancer must not veto one that can."""
-    return Potentials(*(torch.stack(each).amax(0) for each in zip(*scales, strict=True)))
+def blended(scales: Sequence[Potentials], weights: Sequence[float], shift: float) -> Potentials:
+    """Each potential's weighted mean over the scales, so that one's false alarm is checked by the others."""
+    return Potentials(*(weighted(each, weights) + shift for each in zip(*scales, strict=True)))
+
+
+def highest(detectors: Sequence[Potentials]) -> Potentials:
+    """Each potential at its highest: a detector blind to a kind of cancer must not veto one that sees it."""
+    return Potentials(*(torch.stack(each).amax(0) for each in zip(*detectors, strict=True)))
 
 
 def spread(patches: Tensor, patch_px: int) -> Tensor:

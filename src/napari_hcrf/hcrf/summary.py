@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 Verdict = Literal["abnormal", "normal", "review", "not-assessable"]
+FlawName = Literal["blurred", "faded", "compressed", "inked"]
 
 RESEARCH_USE = "Research use only. Not for diagnosis."
 NOT_LOOKED_FOR = "Dysplasia, lymphoma, and stromal and neuroendocrine tumours are not looked for."
@@ -25,10 +26,24 @@ REASON_WORDS = {
     "too-coarse": "The image is too coarse to rule out carcinoma.",
     "too-little-tissue": "Nothing was found, but there is too little tissue to rule out carcinoma.",
     "partly-blurred": "Nothing was found, but some tissue is out of focus.",
+    "partly-faded": "Nothing was found, but some tissue is too faded to judge.",
+    "partly-compressed": "Nothing was found, but compression has spoilt some of the tissue.",
+    "partly-inked": "Nothing was found, but ink or another colour covers some tissue.",
     "no-tissue": "No tissue was found.",
     "not-h-and-e": "This does not look like an H&E section.",
     "blurred": "The tissue is out of focus.",
+    "faded": "The stain is too faded to judge.",
+    "compressed": "Compression has spoilt the image.",
+    "inked": "Ink or another colour covers the tissue.",
     "unreadable": "Parts of the image could not be read.",
+}
+
+
+FLAW_WORDS: dict[FlawName, str] = {
+    "blurred": "out of focus",
+    "faded": "faded",
+    "compressed": "spoilt by compression",
+    "inked": "under ink",
 }
 
 
@@ -46,6 +61,17 @@ class FieldScore(BaseModel):
     score: float
 
 
+class Unjudged(BaseModel):
+    """The tissue that one flaw kept from being judged."""
+
+    model_config = ConfigDict(frozen=True)
+
+    flaw: FlawName
+    area_mm2: float
+    boxes: tuple[tuple[int, int, int, int], ...]
+    """They cover it, in level-0 pixels (top, left, bottom, right)."""
+
+
 class Summary(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -58,10 +84,12 @@ class Summary(BaseModel):
     """The plain CPEL call of the field that leans most to abnormal."""
     cpel_sums: tuple[float, float] | None = None
     """That field's sums of log probabilities: normal, then abnormal."""
-    tumour_area_mm2: float = 0.0
-    """The model's attention at its own threshold, without corrections."""
+    tumour_area_mm2: float | None = None
+    """The model's attention at its own threshold, without corrections; None when not assessable."""
     tissue_area_mm2: float = 0.0
     unreadable_area_mm2: float = 0.0
+    unjudged: tuple[Unjudged, ...] = ()
+    """Largest first."""
     scales: tuple[str, ...] = ()
     """Names of the model's scales that ran."""
     scales_skipped: tuple[str, ...] = ()
@@ -69,3 +97,7 @@ class Summary(BaseModel):
     scope: Literal["image", "region"] = "image"
     fields: tuple[FieldScore, ...] = ()
     """Scored fields, worst first: the worst of those that start in each quarter of a field."""
+
+    @property
+    def unjudged_area_mm2(self) -> float:
+        return sum((part.area_mm2 for part in self.unjudged), 0.0)

@@ -4,21 +4,24 @@ import math
 from dataclasses import dataclass
 
 from napari_hcrf.hcrf.parameters import Limits
-from napari_hcrf.hcrf.summary import Verdict
+from napari_hcrf.hcrf.summary import FlawName, Verdict
 
 
 @dataclass(frozen=True)
 class Findings:
     score: float | None = None
-    """Of the whole; None when no tissue could vote."""
+    """Of the worst field; None when no tissue could vote."""
     tissue_area_mm2: float = math.inf
-    worst_field_score: float = 0.0
+    score_with_flawed: float = 0.0
+    """The same if flawed tissue votes too. That can prevent `normal`, but is not trusted to call cancer."""
     confident_area_mm2: float = 0.0
     """In the field that has the most."""
     unfit: str | None = None
     """The reason that the model cannot speak of this image at all."""
     unreadable: bool = False
-    blurred_share: float = 0.0
+    flaw: FlawName | None = None
+    """What kept the most tissue from being judged."""
+    unjudged_share: float = 0.0
     too_coarse: bool = False
     """For some of the model's scales."""
 
@@ -31,15 +34,15 @@ def decide(found: Findings, limits: Limits) -> tuple[Verdict, str]:
         return "not-assessable", "unreadable"
     if found.unfit is not None:
         return "not-assessable", found.unfit
-    if found.blurred_share > 0.5:
-        return "not-assessable", "blurred"
+    if found.flaw and (found.unjudged_share > 0.5 or found.score is None):
+        return "not-assessable", found.flaw
     if found.score is None:
         return "not-assessable", "no-tissue"
     doubts = {
         "uncertain-score": found.score >= limits.normal_below,
-        "suspicious-region": found.worst_field_score >= limits.abnormal_from
+        f"partly-{found.flaw}": found.flaw is not None,
+        "suspicious-region": found.score_with_flawed >= limits.normal_below
         or found.confident_area_mm2 >= limits.confident_area_mm2,
-        "partly-blurred": found.blurred_share > 0,
         "too-little-tissue": found.tissue_area_mm2 < limits.least_area_mm2,
         "cannot-clear": not limits.can_clear,
         "too-coarse": found.too_coarse,

@@ -20,12 +20,11 @@ REPOSITORIES: dict[Backbone, str] = {
 FEATURES: dict[Backbone, int] = {"vgg16": 512, "inception_v3": 2048, "resnet50": 2048, "resnet18": 512}
 
 
-def imagenet_weights(name: Backbone) -> dict[str, Tensor]:
-    """The convolutional part's weights."""
+def imagenet_weights(repository: str) -> dict[str, Tensor]:
+    """The weights of a network's convolutional part."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from safetensors import safe_open
 
-    repository = REPOSITORIES[name]
     path = try_to_load_from_cache(repository, "model.safetensors")
     if not isinstance(path, str):
         try:
@@ -47,7 +46,7 @@ def frozen_backbone(name: Backbone) -> nn.Module:
     with torch.device("meta"):
         network = models.get_model(name, **options)
     network.classifier = network.fc = nn.Identity()
-    network.load_state_dict(imagenet_weights(name), assign=True)
+    network.load_state_dict(imagenet_weights(REPOSITORIES[name]), assign=True)
     return (_as_units(network.features) if name == "vgg16" else network).eval().requires_grad_(False)
 
 

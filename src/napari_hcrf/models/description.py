@@ -1,23 +1,30 @@
 """model.json: everything about a model but its weights."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Collection
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from napari_hcrf.hcrf.parameters import Calibration, Limits, Share, Smoothing, Strict
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-Role = Literal["pixel", "patch", "classifier"]
+Role = Literal["pixel", "patch", "classifier", "signet pixel", "signet patch", "signet classifier"]
+Head = tuple[Role, Role, Role]
+"""The pixel, patch and classifier roles that look for one kind of cancer."""
+CARCINOMA: Head = "pixel", "patch", "classifier"
+SIGNET: Head = "signet pixel", "signet patch", "signet classifier"
 Backbone = Literal["vgg16", "inception_v3", "resnet50", "resnet18"]
+Threshold = Annotated[float, Field(gt=0, lt=1)]
 Mpp = Annotated[float, Field(ge=0.1, le=32)]
 
 
 class TrunkSpec(Strict):
-    """A ResNet with a light decoder that serves all three roles in one pass."""
+    """A ResNet or a ConvNeXt with a light decoder that serves all three roles in one pass."""
 
     kind: Literal["trunk"] = "trunk"
-    blocks: tuple[Annotated[int, Field(ge=1, le=6)], ...] = Field(
+    family: Literal["resnet", "convnext"] = "resnet"
+    blocks: tuple[Annotated[int, Field(ge=1, le=9)], ...] = Field(
         default=(2, 2, 2), min_length=1, max_length=4
     )
     """Residual blocks in each stage."""
@@ -27,12 +34,20 @@ class TrunkSpec(Strict):
     """How many of the last stages the decoder merges."""
     square_px: int | None = Field(default=None, ge=32, le=512, multiple_of=32)
     """If given, it sees each square of this side alone, as a patch classifier does: faster, with seams."""
+    signet: bool = False
+    """Whether it has a second head, for signet ring cells."""
     adapted: bool = False
     """Whether it has an adapter, which holds what was learnt from corrections."""
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        return "pixel", "patch", "classifier"
+        return CARCINOMA + SIGNET if self.signet else CARCINOMA
+
+    @model_validator(mode="after")
+    def _has_bounded_reach(self) -> Self:
+        if self.family == "convnext" and not self.square_px:
+            raise ValueError("a convnext needs square_px, as it reaches too far for tiles to overlap")
+        return self
 
 
 class UNetSpec(Strict):
@@ -71,11 +86,22 @@ class Scale(Strict):
     """Its pixels to a grid pixel, along each side."""
     max_mpp: Mpp
     """Coarser images skip this scale."""
+    source_mpp: Mpp | None = None
+    """If given, its pixels are made from a level this fine, so a scanner's coarser levels cannot sway it."""
     networks: tuple[NetworkSpec, ...] = Field(min_length=1, max_length=8)
     unary_weights: tuple[Share, ...] = (1.0,)
     """Of the patch networks, in their order."""
     binary_weights: tuple[Share, ...] = (1.0,)
+    weight: Share | None = None
+    """Its share in the log odds of carcinoma; coarser scales have the rest. If None, it stands alone."""
     calibration: Calibration = Calibration()
+    """Of the detector of carcinoma whose finest scale this is."""
+    threshold: Threshold | None = None
+    limits: Limits | None = None
+    """This and the threshold replace the model's own, where this is the finest scale that runs."""
+    signet_calibration: Calibration = Calibration()
+    signet_shift: float = Field(default=0, ge=-12, le=12)
+    """Added to its signet ring head's potentials, so that one threshold suits both heads."""
 
     @property
     def roles(self) -> list[Role]:
@@ -89,6 +115,17 @@ class Scale(Strict):
             if len(weights) != self.roles.count("patch") or not sum(weights):
                 raise ValueError("a scale needs a weight for each patch network, and not all 0")
         return self
+
+
+class Detector(NamedTuple):
+    """One head of one scale, or of several that weigh each other. No detector can veto another."""
+
+    name: str
+    head: Head
+    weights: dict[str, float]
+    """By the name of the scale, coarsest first."""
+    calibration: Calibration
+    shift: float = 0.0
 
 
 class Description(Strict):
@@ -106,7 +143,7 @@ class Description(Strict):
     """Coarsest first."""
     potential_weights: tuple[Share, Share, Share, Share] = (0.25, 0.25, 0.25, 0.25)
     smoothing: Smoothing = Smoothing()
-    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    threshold: Threshold = 0.5
     limits: Limits = Limits()
 
     @model_validator(mode="after")
@@ -124,3 +161,31 @@ class Description(Strict):
     def scales_for(self, mpp: float) -> list[Scale]:
         """The scales that an image of this pixel size is fine enough for."""
         return [scale for scale in self.scales if mpp <= scale.max_mpp]
+
+    def threshold_for(self, scale_names: Collection[str]) -> float:
+        """The attention's threshold when these scales run."""
+        own = [scale.threshold for scale in self.scales if scale.name in scale_names]
+        return (own[-1] if own else None) or self.threshold
+
+    def limits_for(self, scale_names: Collection[str]) -> Limits:
+        own = [scale.limits for scale in self.scales if scale.name in scale_names]
+        return (own[-1] if own else None) or self.limits
+
+    def detectors(self, scale_names: Collection[str]) -> list[Detector]:
+        """What these scales look with: first for carcinoma of any kind, then for signet ring cells."""
+        carcinoma: list[Detector] = []
+        signet = []
+        for scale in (each for each in self.scales if each.name in scale_names):
+            weights = {scale.name: 1.0}
+            if carcinoma and scale.weight is not None:
+                weights = {
+                    name: share * (1 - scale.weight) for name, share in carcinoma.pop().weights.items()
+                }
+                weights[scale.name] = scale.weight
+            carcinoma.append(Detector(" and ".join(weights), CARCINOMA, weights, scale.calibration))
+            if SIGNET[0] in scale.roles:
+                name = f"signet ring cells at {scale.name}"
+                signet.append(
+                    Detector(name, SIGNET, {scale.name: 1.0}, scale.signet_calibration, scale.signet_shift)
+                )
+        return carcinoma + signet

@@ -1,23 +1,28 @@
-"""Run a network's convolutions in int8 on a CPU, through the oneDNN kernels that PyTorch carries.
+"""Run a network's layers in int8 on a CPU, through the oneDNN kernels that PyTorch carries.
 
 Each layer is swapped for one that takes the same calls, so the wiring stays the network's own. Ranges are
 fixed at training, never taken from the image, so tiles still agree with each other.
 """
 
+import math
 import platform
+from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_hcrf.models.convnext import Mlp
 from napari_hcrf.models.layers import PIXEL_MEAN, PIXEL_SPREAD, Conv, Up
 
 _STANDARD_STEP = 2.7 / 127
 """Standardised pixels lie within ±2.7."""
 _STRIP_PIXELS = 250_000
 _STEM_MARGIN = 8
+_GELU_DIP = 0.17
+"""How far below zero a GELU goes."""
 
 
 class Codes(NamedTuple):
@@ -31,9 +36,16 @@ class Codes(NamedTuple):
         return self._replace(values=self.values.narrow(axis, start, length))
 
 
-def first_layer(network: nn.Module) -> Conv | None:
+def layers(network: nn.Module) -> dict[str, Conv | Up | Mlp]:
+    """Those that have ranges, by name. In a ConvNeXt only the dense layers do, which are most of its work."""
+    named = dict(network.named_modules())
+    dense: dict[str, Conv | Up | Mlp] = {name: each for name, each in named.items() if isinstance(each, Mlp)}
+    return dense or {name: each for name, each in named.items() if isinstance(each, Conv | Up)}
+
+
+def first_layer(network: nn.Module) -> Conv | Up | Mlp | None:
     """Its range is 0 when the network has to stay in float."""
-    return next((layer for layer in network.modules() if isinstance(layer, Conv)), None)
+    return next(iter(layers(network).values()), None)
 
 
 def is_prepared(network: nn.Module) -> bool:
@@ -44,12 +56,10 @@ def is_prepared(network: nn.Module) -> bool:
 
 def convert(network: nn.Module) -> None:
     """Change a prepared network whose batch norms are folded. It then takes uint8."""
-    for name, layer in list(network.named_modules()):
-        if isinstance(layer, Conv):
-            network.set_submodule(name, Int8Conv(layer))
-        elif isinstance(layer, Up):
-            network.set_submodule(name, Int8Up(layer))
-        elif isinstance(layer, nn.MaxPool2d):
+    for name, layer in layers(network).items():
+        network.set_submodule(name, _STAND_INS[type(layer)](layer))
+    for name, pool in list(network.named_modules()):
+        if isinstance(pool, nn.MaxPool2d):
             network.set_submodule(name, Int8Pool())
 
 
@@ -57,13 +67,12 @@ class Int8Conv(nn.Module):
     def __init__(self, layer: Conv, weight_limit: int | None = None) -> None:
         super().__init__()
         conv, weight = layer.conv, layer.conv.weight.detach()
-        steps = weight.abs().amax((1, 2, 3)).clamp_min(1e-12) / (weight_limit or _weight_limit())
-        codes = (weight / steps[:, None, None, None]).round().to(torch.int8).contiguous()
+        codes, steps, error = _rounded(weight, weight_limit or _weight_limit())
         geometry = list(conv.stride), list(conv.padding), [1, 1], 1
         packed = torch.ops.onednn.qconv_prepack(codes, steps, 1.0, 0, *geometry, None)
         self.kernel = packed, steps, torch.zeros(len(steps), dtype=torch.long)
         # Rounding the weights shifts each output on average; the bias takes that back.
-        shift = (codes * steps[:, None, None, None] - weight).sum((2, 3)) @ layer.input_mean
+        shift = error.sum((2, 3)) @ layer.input_mean
         self.rest = -shift if conv.bias is None else conv.bias.detach() - shift, *geometry
         self.stem, self.gives_float, self.peak = layer.stem, layer.gives_float, float(layer.peak)
         self.activation: tuple[str, list[float], str] = ("relu" if layer.relu else "none", [], "")
@@ -136,6 +145,35 @@ class Int8Up(nn.Module):
         return Int8Conv(layer)
 
 
+class Int8Mlp(nn.Module):
+    """Float in and out. The input's channels differ much in range, so half of that moves into the weights."""
+
+    def __init__(self, layer: Mlp) -> None:
+        super().__init__()
+        self.steps = (layer.input_peak * layer.input_peak.max()).sqrt() / 127
+        self.middle = torch.tensor(128.5)
+        zero = math.ceil(255 * _GELU_DIP / (float(layer.peak) + _GELU_DIP))
+        self.hidden = float(layer.peak) / max(255 - zero, 1), zero
+        self.widen = self._packed(
+            layer.widen.weight * self.steps, layer.widen.bias, layer.input_mean / self.steps
+        )
+        self.narrow = self._packed(*layer.scaled_narrow(), layer.hidden_mean)
+
+    def forward(self, sites: Tensor) -> Tensor:
+        dense, codes = torch.ops.onednn.qlinear_pointwise, torch.addcdiv(self.middle, sites, self.steps)
+        hidden = dense(
+            codes.clamp_(0, 255).byte(), 1.0, 128, *self.widen, *self.hidden, None, "gelu", [], "none"
+        )
+        return dense(hidden, *self.hidden, *self.narrow, 1.0, 0, torch.float32, "none", [], "")
+
+    @staticmethod
+    @torch.no_grad()
+    def _packed(weight: Tensor, bias: Tensor, input_mean: Tensor) -> tuple[Tensor, ...]:
+        codes, steps, error = _rounded(weight, _weight_limit())
+        zeros = torch.zeros(len(steps), dtype=torch.long)
+        return torch.ops.onednn.qlinear_prepack(codes, None), steps, zeros, bias - error @ input_mean
+
+
 class Int8Pool(nn.Module):
     """2 × 2."""
 
@@ -143,6 +181,16 @@ class Int8Pool(nn.Module):
         if isinstance(features, Tensor):
             return functional.max_pool2d(features, 2)
         return features._replace(values=_max_pool(features.values, overlapping=False))
+
+
+_STAND_INS: dict[type, Callable[[Any], nn.Module]] = {Conv: Int8Conv, Up: Int8Up, Mlp: Int8Mlp}
+
+
+def _rounded(weight: Tensor, limit: int) -> tuple[Tensor, Tensor, Tensor]:
+    """int8 codes, a step for each output, and the error of each weight."""
+    steps = weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp_min(1e-12) / limit
+    codes = (weight / steps).round().to(torch.int8).contiguous()
+    return codes, steps.flatten(), codes * steps - weight
 
 
 def _max_pool(values: Tensor, overlapping: bool) -> Tensor:

@@ -1,9 +1,10 @@
-"""The network of `gastric`: the first stages of a ResNet, a light decoder, and a head for each role.
+"""The networks of `gastric`: the first stages of a ResNet or a ConvNeXt, a light decoder, and heads.
 
-It is written out here since importing a model zoo takes longer than classifying a biopsy.
+They are written out here since importing a model zoo takes longer than classifying a biopsy.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise, zip_longest
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hcrf.geometry import Box
+from napari_hcrf.models import convnext
 from napari_hcrf.models.description import TrunkSpec
 from napari_hcrf.models.layers import Conv
 from napari_hcrf.models.network import Network, batch_size, cut
@@ -32,6 +34,17 @@ class Block(nn.Module):
         return self.second(self.first(features), self.shortcut(features))
 
 
+def _resnet_stage(width: int, blocks: int) -> nn.Module:
+    return nn.Sequential(Block(max(width // 2, 64), width), *(Block(width, width) for _ in range(blocks - 1)))
+
+
+_FAMILIES: dict[str, tuple[Callable[[], nn.Module], int, Callable[[int, int], nn.Module]]] = {
+    "resnet": (partial(Conv, 3, 64, 7, 2, stem=True), 64, _resnet_stage),
+    "convnext": (convnext.Stem, convnext.WIDTH, convnext.Stage),
+}
+"""Each one's stem, first width and stage."""
+
+
 class Adapter(nn.Module):
     """Two dense layers on each site's features, whose output is added to the log odds."""
 
@@ -49,12 +62,11 @@ class Trunk(Network):
     def __init__(self, spec: TrunkSpec) -> None:
         super().__init__()
         self.roles, self.enlarge = spec.roles, spec.enlarge
-        self.stem = Conv(3, 64, 7, 2, stem=True)
-        widths = [64 << stage for stage in range(len(spec.blocks))]
-        self.stages = nn.ModuleList(
-            nn.Sequential(Block(max(width // 2, 64), width), *(Block(width, width) for _ in range(count - 1)))
-            for width, count in zip(widths, spec.blocks, strict=True)
-        )
+        self.family = spec.family
+        stem, width, stage = _FAMILIES[spec.family]
+        widths = [width << number for number in range(len(spec.blocks))]
+        self.stem: nn.Module = stem()
+        self.stages = nn.ModuleList(map(stage, widths, spec.blocks))
         merged = widths[::-1][: spec.decoder_stages]
         self.laterals = _laterals(merged, _DECODER_WIDTH)
         head_size = 3 if len(merged) > 1 else 1
@@ -118,6 +130,8 @@ class Trunk(Network):
                 pairs = zip(outputs, self._strides, strict=False)
                 outputs = [_cropped(output, crop.scale(1 / stride)) for output, stride in pairs]
         stages = outputs[::-1][: len(self.laterals)]
+        if self.family == "convnext":  # Its features grow from block to block, with nothing to bound them.
+            stages = [convnext.normalised(each) for each in stages]
         return stages, self.neck(_merge(self.laterals, stages).relu_())
 
 

@@ -1,71 +1,91 @@
-"""Whether tissue is what the models were made for: H&E, in focus.
+"""Whether tissue is what the models were made for: H&E, and place by place fit to be judged.
 
-The limits lie outside the range of the training and validation slides, with room to spare.
+The limits for H&E lie outside the range of the training and validation slides. Those for flaws lie before the
+point at which `gastric` stops finding cancer, which `hcrf-train evaluate --robustness` measures.
 """
 
 import numpy as np
 from scipy import ndimage
 
-from napari_hcrf.slides.stain import density, has_stain_hue
-
-_SAMPLE_PX = 32
-_SAMPLE_MPP = 1.5
-_LOW_POWER_MPP = 3.68
+from napari_hcrf.slides.flaws import Flaw
+from napari_hcrf.slides.looks import Looks
 
 _MAX_FOREIGN_SHARE = 0.4
 _MAX_RED_TO_GREEN = 0.9  # haematoxylin alone, as under an immunostain, gives 0.93 or more
 _MAX_BLUE_TO_GREEN = 0.92
 _MAX_DENSITY = 2.8
 _MIN_STRUCTURE = 0.04  # white noise gives 0.025
-_MIN_SHARPNESS = 0.2
-_FOCUS_WINDOW_CELLS = 5
-_FOCUS_MIN_CELLS = 6
+_WELL_STAINED = 0.2
+_FIELD_CELLS = 81
+
+_MIN_SHARPNESS = 0.23
+_MIN_DETAIL = 0.02
+_MIN_PEAK = 0.22
+_MAX_BLOCKS = 0.07
+_INKED_SHARE = 0.6
+_LEAST_PATCH_MM2 = 0.08
+_LEAST_FRAGMENT_MM2 = 0.04
 
 
-def measure(pixels: np.ndarray, cell_px: int, mpp: float, glass: tuple[float, ...]) -> np.ndarray:
-    """Seven planes with a value for each cell of a uint8 RGB image, from a sample at the cell's centre.
-
-    They are the red, green and blue densities; the share of foreign colour; and the variance of the green
-    density between 1 and 2, between 4 and 8, and beyond 8 sample pixels.
-    """
-    pool = max(1, round(_SAMPLE_MPP / mpp))
-    side = min(_SAMPLE_PX * pool, cell_px // (8 * pool) * 8 * pool)
-    centre = slice((cell_px - side) // 2, (cell_px + side) // 2)
-    cells = pixels.reshape(len(pixels) // cell_px, cell_px, -1, cell_px, 3)[:, centre, :, centre]
-    densities = density(cells.swapaxes(1, 2), glass)
-    foreign = (densities.max(axis=0) > 0.15) & ~has_stain_hue(densities)
-    levels = [_pool(densities[1], pool)]
-    for _ in range(3):
-        levels.append(_pool(levels[-1], 2))
-    levels.append(levels[-1].mean(axis=(-2, -1), keepdims=True))
-    power = [np.square(level, dtype=np.float64).mean(axis=(-2, -1)) for level in levels]
-    # Tissue is smoother from pixel to pixel at higher power, and noise is not.
-    bands = power[0] - power[1], power[2] - power[3], (power[3] - power[4]) * pool * mpp / _LOW_POWER_MPP
-    return np.array([*densities.mean(axis=(-2, -1)), foreign.mean(axis=(-2, -1)), *bands], np.float32)
-
-
-def is_h_and_e(looks: np.ndarray, votes: np.ndarray) -> bool:
-    red, green, blue, foreign = looks[:4, votes].mean(axis=1)
-    finest, _, coarsest = looks[4:, votes]
+def is_h_and_e(looks: Looks, on_tissue: np.ndarray) -> bool:
+    """Judged on all the tissue together, by medians, so that neither one cell nor a pen mark decides."""
+    tissue = Looks(*(plane[on_tissue] for plane in looks))
+    stained = Looks(*(plane[tissue.green >= min(_WELL_STAINED, np.median(tissue.green))] for plane in tissue))
     return bool(
-        foreign <= _MAX_FOREIGN_SHARE
-        and red <= _MAX_RED_TO_GREEN * green
-        and blue <= _MAX_BLUE_TO_GREEN * green
-        and green <= _MAX_DENSITY
-        and np.quantile(coarsest / (finest + 1e-12), 0.75) > _MIN_STRUCTURE
+        tissue.foreign.mean() <= _MAX_FOREIGN_SHARE
+        and np.median(stained.red - _MAX_RED_TO_GREEN * stained.green) <= 0
+        and np.median(stained.blue - _MAX_BLUE_TO_GREEN * stained.green) <= 0
+        and tissue.green.mean() <= _MAX_DENSITY
+        and np.quantile(tissue.coarsest / (tissue.finest + 1e-12), 0.75) > _MIN_STRUCTURE
+        and not _is_mucin_stain(stained)
     )
 
 
-def blurred(looks: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    """The voting cells whose surroundings have lost their fine detail."""
-    window = np.ones((_FOCUS_WINDOW_CELLS,) * 2)
-    finest, middle, count = (
-        ndimage.convolve(np.where(votes, plane, 0.0), window, mode="constant")
-        for plane in (*looks[4:6], votes)
+def _is_inked(looks: Looks) -> np.ndarray:
+    is_blue = looks.red > np.maximum(1.05 * looks.green, 0.5)
+    return is_blue | (looks.foreign > _INKED_SHARE) | (looks.green > _MAX_DENSITY)
+
+
+def _is_mucin_stain(tissue: Looks) -> bool:
+    """Whether it is PAS or Alcian blue, whose mean colour can be that of H&E.
+
+    Eosin absorbs blue about as much as red, and the magenta of PAS absorbs red more. Alcian blue puts cyan
+    mucin among pink or purple cells, and its usual counterstain, nuclear fast red, leaves no blue nuclei.
+    """
+    red, blue, bluest = np.median([tissue.pinkest_red, tissue.pinkest_blue, tissue.bluest_red], axis=1)
+    # Some scanners turn all of H&E violet, and one small field can hold nothing that is rich in eosin.
+    is_magenta = (
+        red > max(blue + 0.135, 0.47) and blue > 0.28 and (blue < 0.44 or tissue.green.size > _FIELD_CELLS)
     )
-    return votes & (finest < _MIN_SHARPNESS * middle) & (count >= min(_FOCUS_MIN_CELLS, count.max()))
+    has_cyan = (tissue.cyan > 0.03) & (tissue.pinkest_red < 0.5)  # Blue ink leaves nothing pink.
+    return bool(is_magenta or has_cyan.mean() > 0.2 or 0 < bluest < 0.3)
 
 
-def _pool(values: np.ndarray, size: int) -> np.ndarray:
-    corners = [values[..., row::size, column::size] for row in range(size) for column in range(size)]
-    return sum(corners[1:], corners[0]) / len(corners)
+def flaws(looks: Looks) -> np.ndarray:
+    """Each cell's `Flaw`, from that cell alone, so that sound tissue beside it cannot hide one."""
+    green, detail = looks.green, np.sqrt(looks.finest.clip(0))
+    # Fat and mucus are pale too. But fat has dark nuclei or thin dark lines, and mucus has no texture.
+    is_cellular = (looks.peak < 5 * green) & (looks.finest + looks.middle > (0.27 * green) ** 2)
+    is_soft = looks.finest < _MIN_SHARPNESS * looks.middle
+    is_dust = is_soft & (np.ptp([looks.red, green, looks.blue], axis=0) < 0.1 * green) & (green < 1)
+    found = {
+        Flaw.NONE: is_dust,
+        Flaw.INKED: _is_inked(looks),
+        Flaw.FADED: (looks.peak < _MIN_PEAK) & (green > 0.015) & is_cellular,
+        Flaw.BLURRED: (green > 0.1) & (is_soft | (detail < _MIN_DETAIL * green)),
+        Flaw.COMPRESSED: (looks.blocks > _MAX_BLOCKS) & (green > 0.15),
+    }
+    return np.select(list(found.values()), list(found), Flaw.NONE).astype(np.uint8)
+
+
+def in_patches(flawed: np.ndarray, tissue: np.ndarray, cell_mm2: float) -> np.ndarray:
+    """The `Flaw`s that could hide a focus: in a patch of some size, or in most of a fragment.
+
+    Every slide has a few odd cells, at a fold or under dust. `tissue` marks the cells that could have a flaw.
+    """
+    patches, _ = ndimage.label(flawed)
+    is_large = np.bincount(patches.ravel()) * cell_mm2 >= _LEAST_PATCH_MM2
+    fragments, _ = ndimage.label(tissue | (flawed > 0))
+    sizes, spoilt = np.bincount(fragments.ravel()), np.bincount(fragments.ravel(), flawed.ravel() > 0)
+    is_spoilt = (2 * spoilt >= sizes) & (spoilt * cell_mm2 >= _LEAST_FRAGMENT_MM2)
+    return flawed * (is_large[patches] | is_spoilt[fragments])

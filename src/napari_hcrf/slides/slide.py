@@ -34,6 +34,8 @@ class Slide:
     scale_source: ScaleSource | None = None
     opener: Callable[[], "Slide"] | None = field(default=None, repr=False, compare=False)
     """Opens the file afresh. Sources without one can be pickled."""
+    source_mpp: float | None = None
+    """If given, coarser pixels are made from the level that a read at this size would use."""
 
     def __enter__(self) -> Self:
         return self
@@ -121,7 +123,15 @@ class Slide:
             resample(self.source.read(level, needed), down, across, pixels[place.slices])
         return pixels
 
+    def level_mpp(self, mpp: float) -> Pair:
+        """The pixel size of the level that a read at `mpp` draws on, down and across."""
+        step = self.step_at(mpp)
+        down, across = self.factors[self._level_for(step)]
+        return mpp * down / step[0], mpp * across / step[1]
+
     def _level_for(self, step: Pair) -> int:
+        if self.source_mpp is not None:
+            step = min(step, self.step_at(self.source_mpp))
         fine_enough = [
             level
             for level, (down, across) in enumerate(self.factors)

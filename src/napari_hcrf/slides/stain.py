@@ -9,7 +9,7 @@ def density(pixels: np.ndarray, glass: tuple[float, ...] = WHITE) -> np.ndarray:
     """Optical density of uint8 RGB against the glass, as float32 planes: red, green, blue."""
     levels = np.arange(256, dtype=np.float32).clip(1)
     tables = np.log(np.array(glass, np.float32)[:, None] / levels).clip(0)
-    return np.stack([tables[channel].take(pixels[..., channel]) for channel in range(3)])
+    return np.stack([tables[channel].take(pixels[..., channel]) for channel in range(len(glass))])
 
 
 def has_stain_hue(densities: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Box, Pair
+from napari_hcrf.slides.flaws import hidden_tissue, local_range
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.slides.stain import WHITE, density, has_stain_hue
@@ -25,6 +26,8 @@ _SPECK_MM2 = 0.002
 class Survey:
     tissue: np.ndarray
     """With the lumens, fat and mucin that it encloses."""
+    hidden: np.ndarray
+    """A `Flaw` where there may be tissue that cannot be made out."""
     unreadable: np.ndarray
     glass: tuple[float, ...]
     """RGB of the background."""
@@ -52,7 +55,8 @@ def survey(slide: Slide, mpp: float) -> Survey:
     # Ink is flat over a width that no tissue is. Its edges are not flat, so they are taken with it.
     ink_like = ndimage.maximum_filter(ndimage.minimum_filter(flat, 3), 13)
     tissue = _tidy(stained, ink_like, mpp) & ~unreadable
-    return Survey(tissue, unreadable, glass, float((dark & ~tissue).mean()))
+    hidden = hidden_tissue(slide, pixels, mpp, glass, tissue)
+    return Survey(tissue, hidden, unreadable, glass, float((dark & ~tissue).mean()))
 
 
 def _overview(slide: Slide, step: Pair) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +73,7 @@ def _glass_colour(pixels: np.ndarray) -> tuple[float, ...]:
     pixels = pixels[::stride, ::stride]
     red, green, blue = pixels.transpose(2, 0, 1).astype(np.int16)
     darkest, brightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
-    is_glass = (darkest > 150) & (brightest - darkest < 40) & (_local_range(green, 5) <= 3)
+    is_glass = (darkest > 150) & (brightest - darkest < 40) & (local_range(green, 5) <= 3)
     # Pink is pale tissue, and pure white is what scanners leave where they did not scan.
     is_glass &= (np.minimum(red, blue) - green < 10) & (darkest < 254)
     if is_glass.mean() < 0.01:
@@ -80,12 +84,8 @@ def _glass_colour(pixels: np.ndarray) -> tuple[float, ...]:
 def _sort_pixels(densities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which are stained, which are dense and flat, and which are plainly not glass."""
     green = densities[1]
-    flat = (green > 0.3) & (_local_range(green, 3) < 0.06 * green)
+    flat = (green > 0.3) & (local_range(green, 3) < 0.06 * green)
     return has_stain_hue(densities) & (green > _FAINTEST), flat, densities.max(axis=0) > 0.15
-
-
-def _local_range(values: np.ndarray, size: int) -> np.ndarray:
-    return ndimage.maximum_filter(values, size) - ndimage.minimum_filter(values, size)
 
 
 def _tidy(stained: np.ndarray, ink_like: np.ndarray, mpp: float) -> np.ndarray:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from napari_hcrf.errors import ResultError
 from napari_hcrf.files import patiently, write_text
@@ -16,13 +16,12 @@ from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.slides.slide import ScaleSource
 from napari_hcrf.store.region import Region
 
-FORMAT_VERSION = 1
-
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT_VERSION
+    NEWEST: ClassVar[int] = 1
+    format_version: int = NEWEST
 
 
 class SlideRecord(Record):
@@ -73,6 +72,8 @@ class Layout(BaseModel):
     """Side of a CPEL patch."""
     field_cells: int
     scales: tuple[str, ...]
+    detectors: tuple[str, ...] = Field(default_factory=lambda fields: fields.get("scales", ()))
+    """In version 1, each scale was one."""
     threshold: float
     """The model's own attention threshold."""
 
@@ -89,6 +90,8 @@ class Request(BaseModel):
 class RunRecord(Record):
     """run.json."""
 
+    NEWEST: ClassVar[int] = 2
+    format_version: int = NEWEST
     provenance: Provenance
     layout: Layout
     requests: tuple[Request, ...] = ()
@@ -101,7 +104,7 @@ AnyRecord = TypeVar("AnyRecord", bound=Record)
 def load(kind: type[AnyRecord], path: Path) -> AnyRecord:
     try:
         fields = json.loads(patiently(path.read_bytes))
-        if Record.model_validate(fields).format_version > FORMAT_VERSION:
+        if Record.model_validate(fields).format_version > kind.NEWEST:
             raise ResultError(f"{path.parent} was written by a newer napari-hcrf. Upgrade to open it.")
         return kind.model_validate(fields)
     except OSError as error:

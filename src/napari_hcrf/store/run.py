@@ -57,7 +57,7 @@ class Run:
         arrays = {
             "maps": (len(Maps._fields), layout.shape, tile, "uint16", 0),
             "potentials": (len(POTENTIALS), layout.shape, tile, "uint8", 0),
-            "cells": (Cells.planes(len(layout.scales)), _cell_shape(layout), cells, "float32", np.nan),
+            "cells": (Cells.planes(len(layout.detectors)), _cell_shape(layout), cells, "float32", np.nan),
         }
         with records.writing(path):
             group = zarr.create_group(path, overwrite=True)
@@ -89,6 +89,12 @@ class Run:
         """The conclusion for a region or the whole image; None unless that request ran to its end."""
         return next((request.summary for request in self.record.requests if request.region == region), None)
 
+    @property
+    def is_other_stain(self) -> bool:
+        """Whether the whole image was found not to be H&E, and so has no tumour area."""
+        summary = self.summary()
+        return summary is not None and summary.reason == "not-h-and-e" and summary.tumour_area_mm2 is None
+
     def note_request(self, region: Region | None, summary: Summary | None) -> None:
         with records.writing(self.path), FileLock(self.path / "run.lock"):
             self.reload()
@@ -98,7 +104,11 @@ class Run:
             records.save(self.record, self.path / "run.json")
 
     def maps(self, box: Box) -> Maps:
-        return Maps(*self._covered("maps", box))
+        """Of another stain they show the tissue alone, as what a model makes of one means nothing."""
+        planes = self._covered("maps", box)
+        if self.is_other_stain:
+            planes[:2] = 0
+        return Maps(*planes)
 
     def potentials(self, box: Box) -> np.ndarray:
         """uint8 planes in the order of POTENTIALS, in hundredths."""
@@ -106,7 +116,9 @@ class Run:
 
     def cells(self) -> Cells:
         """What was measured on each CPEL patch of the slide; NaN in tiles that have not run."""
-        return Cells.unstack(self._read("cells", Box.of(_cell_shape(self.layout))))
+        return Cells.unstack(
+            self._read("cells", Box.of(_cell_shape(self.layout))), len(self.layout.detectors)
+        )
 
     def unfinished(self, tiles: list[Box]) -> list[Box]:
         """Those of the tiles that have not run, or ran into data that could not be read."""

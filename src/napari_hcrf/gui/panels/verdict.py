@@ -8,6 +8,7 @@ from napari_hcrf.gui.desk import Desk
 from napari_hcrf.gui.panels.parts import VERDICT_COLOURS, area_in_words, as_text, tooltip
 from napari_hcrf.gui.panels.status import RunProgress
 from napari_hcrf.hcrf.summary import (
+    FLAW_WORDS,
     NOT_LOOKED_FOR,
     REASON_WORDS,
     RESEARCH_USE,
@@ -50,7 +51,9 @@ def describe(case: Case | None, survey: Survey | None, running: bool) -> Words:
             f" Whole slide: {VERDICT_WORDS[whole.verdict].lower()}." if whole else " The rest has no verdict."
         )
     figures = _figures(run, summary)
-    if survey and (survey.has_marks or survey.threshold != run.layout.threshold):
+    if survey and (
+        survey.has_marks or (survey.threshold != run.layout.threshold and summary.score is not None)
+    ):
         where = " on the slide" if summary.scope == "region" else ""
         figures.insert(-1, f"Tumour{where} with your changes {area_in_words(survey.tumour_area_mm2)}")
     return Words(headline, VERDICT_COLOURS[summary.verdict], reason, "\n".join(figures))
@@ -62,10 +65,14 @@ def _figures(run: Run, summary: Summary) -> list[str]:
         normal, abnormal = summary.cpel_sums
         lines.append(f"Score {summary.score:.2f} · CPEL call: {summary.cpel}")
         lines.append(f"CPEL sums: normal {normal:.1f}, abnormal {abnormal:.1f}".replace("-", "−"))
+    if summary.verdict != "not-assessable" and summary.tumour_area_mm2 is not None:
         tumour, tissue = map(area_in_words, (summary.tumour_area_mm2, summary.tissue_area_mm2))
         lines.append(f"{attention_word(summary.verdict)} {tumour} of {tissue} tissue")
     if summary.unreadable_area_mm2:
         lines.append(f"{area_in_words(summary.unreadable_area_mm2)} could not be read")
+    if summary.unjudged:
+        parts = (f"{area_in_words(part.area_mm2)} {FLAW_WORDS[part.flaw]}" for part in summary.unjudged)
+        lines.append(f"Not judged: {', '.join(parts)}")
     if summary.scales_skipped:
         lines.append(f"Too coarse for {' and '.join(summary.scales_skipped)}")
     scope = "Region" if summary.scope == "region" else "Whole slide"
