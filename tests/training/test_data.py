@@ -127,5 +127,5 @@ def test_a_slide_with_outlines_is_cut_at_the_models_scale(tmp_path):
         json.dumps(feature | {"properties": {"classification": {"name": "Tumor"}}})
     )
     items = with_index(tmp_path, "image,mask,label\nslide.tif,slide.geojson,abnormal")
-    with closing(Chips(items, 3.68, Schedule(steps=1, shares={}), tmp_path / "chips")) as chips:
-        assert sum((chips[number][..., 3] == Label.TUMOUR).sum() for number in range(len(chips))) == 100 * 50
+    chips = Chips(items, 3.68, Schedule(steps=1, shares={}), tmp_path / "chips")
+    assert sum((chips[number][..., 3] == Label.TUMOUR).sum() for number in range(len(chips))) == 100 * 50

@@ -24,6 +24,14 @@ from napari_hcrf_training.fitting.weights import grid_search, potential_weights
 from napari_hcrf_training.progress import no_bars
 from napari_hcrf_training.recipe import RECIPES, Heads, load_recipe
 
+TORCHRUN = (
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node=2",
+    "--master-addr=127.0.0.1",
+    "--master-port=29731",
+)
+
 
 def hcrf_train(*words, launcher=("-m",), cwd=None):
     command = [sys.executable, *launcher, "napari_hcrf_training", *map(str, words)]
@@ -97,18 +105,32 @@ def test_a_stopped_run_resumes_to_the_same_weights(fields, recipe_file, tmp_path
 
 
 def test_two_ranks_train_one_model(fields, recipe_file, tmp_path):
-    torchrun = (
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        "--master-port=29731",
-        "-m",
-    )
     words = ("fit", "--recipe", recipe_file, "--data", fields, "--out", tmp_path / "model", "--device", "cpu")
-    done = hcrf_train(*words, launcher=torchrun)
+    done = hcrf_train(*words, launcher=(*TORCHRUN, "-m"))
     assert done.returncode == 0, done.stderr
     assert napari_hcrf.classify(fields / "6.png", 3.68, model=tmp_path / "model").verdict == "abnormal"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Threads are listed through /proc")
+def test_no_thread_of_the_process_group_outlives_training(tmp_path):
+    """One that did could abort its rank as Python exits."""
+    script = tmp_path / "rank.py"
+    script.write_text(
+        "import pathlib, torch\n"
+        "from napari_hcrf_training.fitting import compute\n"
+        "def train(network):\n"
+        "    torch.optim.AdamW(network.parameters())\n"
+        "    torch.nn.parallel.DistributedDataParallel(network)(torch.ones(2)).backward()\n"
+        "def threads():\n"
+        "    names = pathlib.Path('/proc/self/task').glob('*/comm')\n"
+        "    return sum('gloo' in each.read_text() for each in names)\n"
+        "with compute.joined('cpu'):\n"
+        "    train(torch.nn.Linear(2, 1))\n"
+        "    assert threads()\n"
+        "assert not threads()\n"
+    )
+    done = subprocess.run([sys.executable, *TORCHRUN, script], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_papers_stages_on_a_frozen_backbone(fields, recipe_file, tmp_path):

@@ -48,7 +48,7 @@ def evaluate(
     split: SplitOption = "test",
     out: Annotated[Path, typer.Option(help="Folder for evaluation.json and evaluation.html.")] = Path(),
     changes: Annotated[
-        bool, typer.Option("--robustness", help="Also try changed stain, JPEG and scale.")
+        bool, typer.Option("--robustness", help="Also try changed images, and spoilt or small cancers.")
     ] = False,
     mpp: MppOption = None,
     device: DeviceOption = Settings.device,
@@ -58,6 +58,7 @@ def evaluate(
     """Measure a model through the plugin's own engine, and write a report."""
     from napari_hcrf_training.data.checks import load_split
     from napari_hcrf_training.evaluation import evaluate as measuring
+    from napari_hcrf_training.evaluation.hidden_cancer import degraded_cancers, small_foci
     from napari_hcrf_training.evaluation.report import as_html, as_text
     from napari_hcrf_training.evaluation.robustness import robustness
     from napari_hcrf_training.observe import observe
@@ -71,6 +72,8 @@ def evaluate(
         figures = {"split": split, **measuring.evaluate(observations, settings, _bars)}
         if changes:
             figures["robustness"] = robustness(observations, settings, _bars)
+            figures["degraded_cancers"] = degraded_cancers(observations, settings, _bars)
+            figures["small_foci"] = small_foci(observations, settings, _bars)
         write_text(out / "evaluation.json", json.dumps(figures, indent=1) + "\n")
         write_text(out / "evaluation.html", as_html(figures, observations, model))
     typer.echo(json.dumps(figures) if as_json else f"{as_text(figures)}\nWrote {out / 'evaluation.html'}.")

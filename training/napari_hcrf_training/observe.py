@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_hcrf.engine.api import Classification, classify_with
 from napari_hcrf.engine.ballot import Ballot
+from napari_hcrf.engine.conclusion import conclude, refusal
+from napari_hcrf.engine.plan import Plan
 from napari_hcrf.geometry import Box
+from napari_hcrf.models.description import Description
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.run import CERTAIN, Run
@@ -24,7 +27,18 @@ class Observation:
     item: Item
     found: Classification
     histograms: np.ndarray | None
-    """For an image with a mask: (maps, benign then tumour, thousandths) counts of pixels."""
+    """For a normal image, or one with a mask: (maps, benign then tumour, thousandths) counts of pixels."""
+    threshold: float
+    """The attention's, for this image."""
+
+    def confusion(self, threshold: float | None = None) -> np.ndarray:
+        """Of the first map, by default at the image's own threshold."""
+        assert self.histograms is not None
+        return confusion(self.histograms[0], threshold or self.threshold)
+
+    def flagged_share(self, threshold: float | None = None) -> float:
+        """How much of a normal image's tissue is in the attention."""
+        return float(self.confusion(threshold)[1] * self.found.map_mpp**2 / 1e6 / self.found.tissue_area_mm2)
 
 
 def smoothed(slide: Slide, run: Run, tile: Box) -> list[np.ndarray]:
@@ -39,17 +53,28 @@ def observe(item: Item, settings: Settings, planes: Planes = smoothed) -> Observ
     """As in the papers, tissue that is left unmarked counts as benign. What is unknown does not count."""
     with item.open() as slide:
         found = classify_with(slide, settings)
-        if item.mask is None:
-            return Observation(item, found, None)
         run = found.run
+        if item.mask is None and item.label != "normal":
+            return Observation(item, found, None, run.layout.threshold)
         with closing(Truth(item, slide)) as truth:
             tiles = Box.of(run.layout.shape).tiles(run.layout.tile_px)
             counts = (_count(planes(slide, run, tile), truth.labels(tile, run.layout.step)) for tile in tiles)
-            return Observation(item, found, sum(counts, next(counts)))
+            return Observation(item, found, sum(counts, next(counts)), run.layout.threshold)
 
 
-def ballot_of(observation: Observation) -> Ballot:
+def concluded_again(observation: Observation, description: Description) -> Observation:
+    """With the verdict and the threshold of another calibration of the same maps."""
     run = observation.found.run
+    with observation.item.open() as slide:
+        summary = refusal(slide, run.layout, None) or conclude(
+            run, Plan.make(slide, run.layout), description, None
+        )
+    threshold = description.threshold_for(run.layout.scales)
+    return replace(observation, found=replace(observation.found, summary=summary), threshold=threshold)
+
+
+def ballot_of(found: Classification) -> Ballot:
+    run = found.run
     return Ballot.gather(
         run, list(Box.of(run.layout.shape).tiles(run.layout.tile_px)), None, confident_from=1
     )

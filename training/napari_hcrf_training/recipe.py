@@ -2,6 +2,8 @@
 
 import math
 import tomllib
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -9,8 +11,8 @@ from pydantic import Field, ValidationError, model_validator
 
 from napari_hcrf.hcrf.parameters import Share, Strict
 from napari_hcrf.models.catalogue import first_fault
-from napari_hcrf.models.description import Description
-from napari_hcrf_training.data.item import Item, Kind
+from napari_hcrf.models.description import SIGNET, Description
+from napari_hcrf_training.data.item import NO_SIGNET, Item, Kind
 from napari_hcrf_training.errors import RecipeError
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -26,25 +28,44 @@ class Augmentation(Strict):
     jpeg: Share = 0.3
     mix: Share = 0.3
     ink: Share = 0.03
+    blur: Share = 0.0
+    blur_px: float = Field(default=2.0, gt=0, le=16)
+    """The widest Gaussian's σ."""
+    coarse: Share = 0.0
+    """The chance of being shrunk to half and enlarged again, as a coarser image would be."""
+    fade: Share = 0.0
+    tint: Share = 0.0
+    """The chance of lying under translucent ink."""
+    paste: Share = 0.0
+    """The chance of becoming a small focus, in another crop or on bare glass."""
+    worst_jpeg: int = Field(default=40, ge=5, le=95)
 
 
 class Schedule(Strict):
     """How one scale's convolutional network learns. Sizes are in that scale's pixels."""
 
     steps: int = Field(ge=1)
+    fold_steps: int | None = Field(default=None, ge=1)
+    """Steps in each fold of a cross-validation; by default `steps`."""
     batch: int = Field(default=32, ge=2)
     crop_px: int = Field(default=128, ge=32, multiple_of=32)
     chip_px: int = Field(default=256, ge=32, multiple_of=32)
     """Side of the squares that images are cut into."""
     chips_per_image: int = Field(default=400, ge=1)
     learning_rate: float = Field(default=1e-3, gt=0)
+    wide_share: Share = 0.0
+    """The last part of the steps, in which crops are twice as wide and a quarter as many."""
     pretrained: bool = True
+    frozen_parts: int = Field(default=0, ge=0, le=4)
+    """How many of a trunk's parts stay as they start: its stem, then each stage. That makes a step faster."""
+    backbone_rate: Share = 1.0
+    """A factor on the learning rate of a trunk's stem and stages."""
     max_mpp: float | None = None
     """Coarser images are left out; by default the scale's own limit."""
     shares: dict[Kind, Share]
     """Each kind's part of a batch. Kinds that are not named are left out."""
     other_negatives: tuple[str, ...] = ()
-    """Labels, besides `normal`, that mean there is nothing for this scale to find."""
+    """Labels, besides `normal`, that mean there is nothing for this scale's last head to find."""
     unmarked_weight: Share = 0.3
     """How far unmarked tissue in a marked image counts as benign."""
     unmarked_cell_weight: Share = 0.0
@@ -53,7 +74,9 @@ class Schedule(Strict):
     """Whether marked tumour counts for more in a crop that has little of it."""
     grow_marks_um: float = Field(default=0, ge=0, le=100)
     mining_rounds: int = Field(default=8, ge=0)
-    """How often every chip without a mask is scored, for hard negatives and model-labelled masks."""
+    """How often chips without a mask are scored, for hard negatives and model-labelled masks."""
+    mining_chips: int = Field(default=3000, ge=1)
+    """How many benign chips, and how many abnormal ones, a round looks at."""
     slide_cancer_share: Share = 0.25
     """The most suspicious part of an abnormal slide's denser half, which is taken as cancer."""
     slide_benign_share: Share = 0.15
@@ -62,9 +85,16 @@ class Schedule(Strict):
 
     @model_validator(mode="after")
     def _crop_fits(self) -> Self:
-        if self.crop_px > self.chip_px:
-            raise ValueError("crop_px cannot exceed chip_px")
+        if self.crop_px * (2 if self.wide_share else 1) > self.chip_px:
+            raise ValueError("crop_px cannot exceed chip_px, or half of it with a wide_share")
         return self
+
+    def for_a_fold(self) -> "Schedule":
+        """With `fold_steps`, and as many rounds of mining for each step."""
+        steps = self.fold_steps or self.steps
+        return self.model_copy(
+            update={"steps": steps, "mining_rounds": math.ceil(self.mining_rounds * steps / self.steps)}
+        )
 
     def uses(self, item: Item) -> bool:
         return bool(self.shares.get(item.kind)) and (
@@ -87,11 +117,18 @@ class Recipe(Strict):
     model: Description
     schedules: dict[str, Schedule]
     """By the name of the scale."""
+    folds: int = Field(default=1, ge=1, le=20)
+    """With two or more, everything that is chosen is chosen by cross-validation over train and val."""
     heads: Heads = Heads()
     attention: bool = True
     """Whether the classifier sees attention patches twice. Off only to measure what that is worth."""
     sensitivity: Share = 0.97
     """The share of validation cancer fields that the limits aim to call abnormal."""
+    cleared_share: Share = 0.6
+    alarm_share: Share = 0.06
+    flagged_share: Share = 0.003
+    """Of held-out benign slides: those to clear, those that may be abnormal, and how much of the median one
+    may be in the attention. With ten such slides or more, these set the limits and the threshold."""
     min_recall: Share = 0.0
     """The attention threshold gives the best validation Dice with at least this recall."""
 
@@ -106,7 +143,25 @@ class Recipe(Strict):
             squares = [getattr(spec, "square_px", None) or 1 for spec in scale.networks]
             if math.gcd(schedule.crop_px, schedule.chip_px) % math.lcm(*squares):
                 raise ValueError(f"the crop_px and chip_px of {scale.name} must be multiples of square_px")
+            if self.folds > 1 and any(spec.kind != "trunk" for spec in scale.networks):
+                raise ValueError("only a model of trunks can have folds")
         return self
+
+    def with_signet_marks(self, items: Sequence[Item]) -> list[Item]:
+        """The items, with `marks_signet` set in each data set that uses the label `no-signet-cells`.
+
+        Only for a model with a head for those cells; to any other, their marks are carcinoma like the rest.
+        """
+        has_head = any(SIGNET[0] in scale.roles for scale in self.model.scales)
+        sources = {item.source for item in items if has_head and item.label == NO_SIGNET}
+        return [replace(item, marks_signet=item.source in sources) for item in items]
+
+    def without_signet_heads(self) -> "Recipe":
+        """For data that marks no signet ring cells, from which such a head would learn nothing."""
+        fields = self.model_dump()
+        for spec in (spec for scale in fields["model"]["scales"] for spec in scale["networks"]):
+            spec.pop("signet", None)
+        return Recipe.model_validate(fields)
 
     @property
     def other_labels(self) -> list[str]:

@@ -3,7 +3,6 @@
 import math
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.errors import DataError
 from napari_hcrf_training.evaluation.measures import rounded, segmentation_measures
 from napari_hcrf_training.fitting.fit import publish, refuse_existing
-from napari_hcrf_training.observe import confusion, observe
+from napari_hcrf_training.observe import observe
 from napari_hcrf_training.recipe import Schedule
 
 _HELD_ASIDE = slice(2, None, 5)
@@ -82,17 +81,21 @@ def _sites(
         trunk, parts = _trunk(model, scale.name), []
         chip_px = _CHIP_PX + -_CHIP_PX % trunk.stride_px
         cutting = Schedule(steps=1, shares={}, chip_px=chip_px, chips_per_image=100)
-        with closing(Chips(usable, model.description.mpp / scale.zoom, cutting, work / str(number))) as chips:
-            for part in table.collect(trunk, chips):
-                parts.append(part)
-                on_progress(0.6 * (number + len(parts) / len(chips)) / len(scales))
+        chips = Chips(
+            usable, model.description.mpp / scale.zoom, cutting, work / str(number), scale.source_mpp
+        )
+        for part in table.collect(trunk, chips):
+            parts.append(part)
+            on_progress(0.6 * (number + len(parts) / len(chips)) / len(scales))
         if parts:
             sites = table.joined(parts)
             owners = torch.tensor([items.index(item) for item in usable], device=sites.owners.device)
             sites = sites._replace(owners=owners[sites.owners])
-            # A finer scale looks for particular cells, which most tumour lacks. It only keeps its finds.
+            # A finer scale that stands alone looks for cells that most tumour lacks. It only keeps its finds.
             found[scale.name] = (
-                sites.where((sites.tumour == 0) | (sites.logits[:, 0] > 0)) if number else sites
+                sites.where((sites.tumour == 0) | (sites.logits[:, 0] > 0))
+                if number and scale.weight is None
+                else sites
             )
     if not any(len(each.tumour) for each in found.values()):
         raise DataError(
@@ -114,8 +117,9 @@ def _adapted(
     description = original.description.model_copy(update={"name": name[:100], "scales": scales})
     model = Model(description).to(next(original.parameters()).device).eval()
     model.load_state_dict(original.state_dict(), strict=False)
-    cut = math.log(description.threshold / (1 - description.threshold))
     for scale, each in sites.items():
+        threshold = description.threshold_for([scale])
+        cut = math.log(threshold / (1 - threshold))
         fit_adapter(
             _trunk(model, scale), each, memories[scale], cut, is_first=_trunk(original, scale).adapter is None
         )
@@ -142,8 +146,7 @@ def _measure(items: Sequence[Item], settings: Settings) -> dict[str, float | Non
     """Over all the items' known pixels together."""
     counts = np.zeros(4, int)
     for observation in (observe(item, settings) for item in items):
-        assert observation.histograms is not None
-        counts += confusion(observation.histograms[0], observation.found.run.layout.threshold)
+        counts += observation.confusion()
     found = segmentation_measures(counts)
     has_tumour = np.isfinite(found["recall"])
     return {

@@ -24,7 +24,8 @@ def fit_adapter(trunk: Trunk, sites: Sites, memory: Tensor, cut: float, is_first
     adapter, memory = trunk.adapter, memory.to(sites.features.device).float()
     assert adapter is not None
     with torch.no_grad():
-        suspicion = trunk.heads(memory[:, -trunk.heads.in_channels :, None, None])[:, :1, 0, 0].sigmoid()
+        logits = trunk.heads(memory[:, -trunk.heads.in_channels :, None, None])[:, ::3, 0, 0]
+        suspicion = logits.amax(1, keepdim=True).sigmoid()
     mean, spread = memory.mean(0), memory.std(0) + 0.05
     kept = torch.zeros(len(memory), 1, device=memory.device) if is_first else _apply(adapter, memory)
     hidden, change = nn.Linear(len(mean), ADAPTER_WIDTH), nn.Linear(ADAPTER_WIDTH, sites.logits.shape[1])
@@ -57,15 +58,17 @@ def _recall(count: int) -> Tensor:
 
 
 def _loss(sites: Sites, logits: Tensor, cut: float) -> Tensor:
-    """Columns are the pixel, patch and classifier roles.
+    """Columns are the pixel, patch and classifier roles, of one head or two.
 
     In a field without cancer, logits must fall a margin under the cut, so that its verdict clears too.
     In a field with cancer, the classifier is never taught that a part is benign.
+    Most tumour has no signet ring cells, so a second head only keeps what it finds in it.
     """
     margin = torch.where(sites.in_cancer_field, 0, _MARGIN)[:, None]
     logits, tumour = logits + margin - cut, sites.tumour[:, None].expand_as(logits)
     weight = 1 + tumour
-    weight[:, 2] *= ~sites.in_cancer_field | (sites.tumour > 0.5)
+    weight[:, 2::3] *= (~sites.in_cancer_field | (sites.tumour > 0.5))[:, None]
+    weight[:, 3:] *= (sites.tumour[:, None] == 0) | (sites.logits[:, 3:] > 0)
     entropy = functional.binary_cross_entropy_with_logits(logits, tumour, weight)
     found, marked = logits[sites.in_cancer_field, :2].sigmoid(), tumour[sites.in_cancer_field, :2]
     return entropy + 1 - 2 * (found * marked).sum() / (found.sum() + marked.sum() + 1)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -37,7 +36,7 @@ def collect(trunk: Trunk, chips: Chips) -> Iterator[Sites]:
     """Sites for each view of each chip. With many chips, each is seen from fewer sides."""
     device, views = next(trunk.parameters()).device, _VIEWS[: max(1, _MOST_VIEWS // max(len(chips), 1))]
     for number in range(len(chips)):
-        chip = torch.from_numpy(np.array(chips[number])).to(device).permute(2, 0, 1)
+        chip = torch.from_numpy(chips[number]).to(device).permute(2, 0, 1)
         seen = torch.stack(
             [(chip.flip(-1) if mirror else chip).rot90(turns, (1, 2)) for turns, mirror in views]
         )

@@ -1,9 +1,11 @@
 """Cut images into squares of tissue at one scale, kept on disk so that data may exceed memory."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +27,23 @@ _LEAST_TISSUE = 0.08
 class Chips:
     """uint8 (side, side, 4) arrays: RGB, then a `Label` for each pixel."""
 
-    def __init__(self, items: Sequence[Item], mpp: float, schedule: Schedule, folder: Path) -> None:
+    def __init__(
+        self,
+        items: Sequence[Item],
+        mpp: float,
+        schedule: Schedule,
+        folder: Path,
+        source_mpp: float | None = None,
+    ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.items, self.side, self.mpp = list(items), schedule.chip_px, mpp
-        self._paths = [folder / f"{number}.npy" for number in range(len(items))]
-        self._open = lru_cache(maxsize=128)(lambda number: np.load(self._paths[number], mmap_mode="r"))
+        # Named by image, so that the folds of a cross-validation share one folder.
+        names = (hashlib.sha256(os.fsencode(item.image.resolve())).hexdigest()[:24] for item in items)
+        self._paths = [folder / f"{name}.npy" for name in names]
         with ThreadPoolExecutor(cores()) as pool:
-            counts = list(pool.map(lambda item, path: _cut(item, mpp, schedule, path), items, self._paths))
+            counts = list(
+                pool.map(lambda item, path: _cut(item, mpp, source_mpp, schedule, path), items, self._paths)
+            )
         self.owners = np.repeat(np.arange(len(items)), counts)
         """For each chip, the number of its item."""
         self._starts = np.cumsum([0, *counts])
@@ -40,8 +52,11 @@ class Chips:
         return len(self.owners)
 
     def __getitem__(self, number: int) -> np.ndarray:
-        owner = self.owners[number]
-        return self._open(owner)[number - self._starts[owner]]
+        owner, size = self.owners[number], 4 * self.side**2
+        # A file's chips follow its header and end with it, so there is no need to parse that.
+        with self._paths[owner].open("rb", buffering=0) as file:
+            file.seek(size * int(number - self._starts[owner + 1]), os.SEEK_END)
+            return np.fromfile(file, np.uint8, size).reshape(self.side, self.side, 4)
 
     def item(self, number: int) -> Item:
         return self.items[self.owners[number]]
@@ -49,17 +64,13 @@ class Chips:
     def of_item(self, owner: int) -> range:
         return range(self._starts[owner], self._starts[owner + 1])
 
-    def close(self) -> None:
-        """Let go of the files, which Windows cannot delete while they are mapped."""
-        self._open.cache_clear()
 
-
-def _cut(item: Item, mpp: float, schedule: Schedule, path: Path) -> int:
+def _cut(item: Item, mpp: float, source_mpp: float | None, schedule: Schedule, path: Path) -> int:
     if path.exists():
         return len(np.load(path, mmap_mode="r"))
     side = schedule.chip_px
     with item.open() as slide, closing(Truth(item, slide)) as truth:
-        step = slide.step_at(mpp)
+        step, source = slide.step_at(mpp), replace(slide, source_mpp=source_mpp)
         tissue = survey(slide, SURVEY_MPP).tissue
         # Rounded down, so that no chip ends in a sliver of padding.
         shape = tuple(max(1, int(size / each + 1e-6)) for size, each in zip(slide.shape, step, strict=True))
@@ -82,7 +93,7 @@ def _cut(item: Item, mpp: float, schedule: Schedule, path: Path) -> int:
                 on_tissue = tissue.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
                 labels[~on_tissue & (labels != Label.TUMOUR)] = Label.GLASS
                 margins = (0, side - box.shape[0]), (0, side - box.shape[1]), (0, 0)
-                chips[number] = np.pad(np.dstack([slide.read(box, step), labels]), margins, mode="symmetric")
+                chips[number] = np.pad(np.dstack([source.read(box, step), labels]), margins, mode="symmetric")
             del chips
     return len(boxes)
 

@@ -9,8 +9,10 @@ from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
 
 Split = Literal["train", "val", "test"]
-Kind = Literal["marked", "reviewed", "abnormal-field", "abnormal-slide", "normal", "other"]
+Kind = Literal["marked", "signet", "reviewed", "abnormal-field", "abnormal-slide", "normal", "other"]
 
+NO_SIGNET = "no-signet-cells"
+"""The label of an image that has no signet ring cells, though it may hold other carcinoma."""
 FIELD_LIMIT_MM2 = 2.5
 """A larger image is a slide, whose label says little about any one place."""
 
@@ -30,6 +32,8 @@ class Item:
     mpp: float | None = None
     reviewed: bool = False
     """Whether what the mask leaves at 0 is known to be benign."""
+    marks_signet: bool = False
+    """Whether the mask marks signet ring cells, rather than carcinoma of any kind."""
     area_mm2: float = 0.0
     coarsest_mpp: float = 0.0
     """Measured on opening, like the area."""
@@ -53,5 +57,5 @@ class Item:
         if self.label != "abnormal":
             return "normal" if self.label == "normal" else "other"
         if self.mask:
-            return "marked"
+            return "signet" if self.marks_signet else "marked"
         return "abnormal-slide" if self.is_slide else "abnormal-field"

@@ -27,6 +27,11 @@ class Label(IntEnum):
     """Outside the outlines of an abnormal image. Outlines are often partial, so it may be either."""
     UNKNOWN = 3
     GLASS = 4
+    SIGNET = 5
+    """This and the next two are given only to a network that has a head for signet ring cells."""
+    BESIDE_SIGNET = 6
+    """Unmarked, in an image whose mask marks signet ring cells."""
+    NO_SIGNET = 7
 
 
 def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[str, Mark]]:
@@ -51,7 +56,7 @@ def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[s
 class Truth:
     def __init__(self, item: Item, slide: Slide) -> None:
         self.has_mask = item.mask is not None
-        if item.kind in ("marked", "reviewed"):
+        if item.kind in ("marked", "signet", "reviewed"):
             rest = Label.UNKNOWN if item.reviewed else Label.UNMARKED
         else:
             rest = Label.UNKNOWN if item.label == "abnormal" else Label.BENIGN

@@ -12,7 +12,7 @@ from napari_hcrf.engine.api import Classification, classify_with
 from napari_hcrf.settings import Settings
 from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.evaluation.measures import mean_by_case, rounded, segmentation_measures, share
-from napari_hcrf_training.observe import Observation, confusion, fields_of
+from napari_hcrf_training.observe import Observation, fields_of
 from napari_hcrf_training.progress import Bars, tracked
 
 FORMAT_VERSION = 1
@@ -35,28 +35,46 @@ def dice(observation: Observation) -> float:
 
 
 def evaluate(observations: Sequence[Observation], settings: Settings, bars: Bars) -> dict[str, Any]:
+    figures = measures(observations)
+    fields: dict[str, list[Classification]] = defaultdict(list)
+    for each in tracked(_benign_slides(observations), bars, "Fields of benign slides"):
+        fields[f"{each.item.source}: fields cut from normal slides"] += _fields(each.item, settings)
+    figures["verdicts"] |= {name: _verdict_shares(group) for name, group in fields.items()}
+    provenance = observations[0].found.run.provenance
+    return {
+        "format_version": FORMAT_VERSION,
+        **provenance.model_dump(include={"model", "model_hash", "software", "device", "precision"}),
+        **figures,
+        "images": [_row(each) for each in observations],
+    }
+
+
+def measures(observations: Sequence[Observation]) -> dict[str, Any]:
+    """The figures that need no further run, and name no image."""
     verdicts, masks = defaultdict(list), defaultdict(list)
     for each in observations:
         item = each.item
         verdicts[f"{item.source}: {item.label} {'slides' if item.is_slide else 'fields'}"].append(each.found)
         if item.mask and item.label == "abnormal":
             masks[item.source if item.case else f"{item.source} (case unknown)"].append(each)
-    benign = [each for each in observations if each.item.is_slide and each.item.label == "normal"]
-    for each in tracked(benign, bars, "Fields of benign slides"):
-        verdicts[f"{each.item.source}: fields cut from normal slides"] += _fields(each.item, settings)
-    provenance = observations[0].found.run.provenance
-    tissue = sum(each.found.tissue_area_mm2 for each in benign)
+    benign = _benign_slides(observations)
+    assessed = [each for each in benign if each.found.score is not None]
+    flagged, areas = (
+        [each.flagged_share() for each in assessed],
+        [each.found.tissue_area_mm2 for each in assessed],
+    )
     return {
-        "format_version": FORMAT_VERSION,
-        **provenance.model_dump(include={"model", "model_hash", "software", "device", "precision"}),
         "segmentation": {name: _mask_measures(group) for name, group in sorted(masks.items())},
         "verdicts": {name: _verdict_shares(group) for name, group in sorted(verdicts.items())},
-        "benign_slide_tissue_in_attention": (
-            rounded(sum(each.found.tumour_area_mm2 for each in benign) / tissue) if tissue else None
-        ),
+        "benign_slide_tissue_in_attention": rounded(np.average(flagged, weights=areas)) if areas else None,
+        "median_benign_slide_in_attention": rounded(np.median(flagged)) if areas else None,
+        "benign_slides_held_back": share([bool(each.found.summary.unjudged) for each in benign]),
         **_score_measures(observations),
-        "images": [_row(each) for each in observations],
     }
+
+
+def _benign_slides(observations: Sequence[Observation]) -> list[Observation]:
+    return [each for each in observations if each.item.is_slide and each.item.label == "normal"]
 
 
 def _fields(item: Item, settings: Settings) -> list[Classification]:
@@ -68,8 +86,7 @@ def _fields(item: Item, settings: Settings) -> list[Classification]:
 
 
 def _segmentation(group: Sequence[Observation]) -> dict[str, np.ndarray]:
-    histograms = np.array([each.histograms for each in group])[:, 0]
-    return segmentation_measures(confusion(histograms, group[0].found.run.layout.threshold))
+    return segmentation_measures(np.array([each.confusion() for each in group]))
 
 
 def _mask_measures(group: Sequence[Observation]) -> dict[str, Any]:

@@ -51,11 +51,19 @@ def as_text(figures: dict[str, Any]) -> str:
         lines.append(f"{name}: {'; '.join(shares)}")
     if figures["benign_slide_tissue_in_attention"] is not None:
         lines.append(
-            f"Tissue of normal slides in the attention: {figures['benign_slide_tissue_in_attention']:.2%}"
+            f"Tissue of normal slides in the attention: {figures['benign_slide_tissue_in_attention']:.2%}; "
+            f"of the median slide, {figures['median_benign_slide_in_attention']:.2%}"
+        )
+        lines.append(
+            f"Normal slides with tissue that was not judged: {stated(figures['benign_slides_held_back'])}"
         )
     for name, group in figures.get("robustness", {}).items():
         lost = group["cancers_newly_cleared"]
         lines.append(f"{name}: unchanged {stated(group['unchanged'])}; {lost} cancers newly cleared")
+    for key, title in (("degraded_cancers", "Cancer"), ("small_foci", "A focus of 0.05 mm²")):
+        for name, group in figures.get(key, {}).items():
+            counts = (f"{outcome} {group[outcome]['count']}" for outcome in ("abnormal", "missed", "cleared"))
+            lines.append(f"{title}, {name}: of {group['cleared']['of']}, {', '.join(counts)}")
     return "\n".join(lines)
 
 

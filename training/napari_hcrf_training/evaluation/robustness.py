@@ -1,17 +1,17 @@
 """Whether verdicts survive another laboratory's stain, scanner or guess of scale."""
 
-import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from napari_hcrf.engine.api import classify_with
 from napari_hcrf.geometry import Box
 from napari_hcrf.settings import Settings
+from napari_hcrf_training.evaluation.changes import Change, compressed, stained
 from napari_hcrf_training.evaluation.evaluate import is_cleared, outcome
 from napari_hcrf_training.evaluation.measures import share
 from napari_hcrf_training.observe import Observation
@@ -21,21 +21,10 @@ _MOST_PIXELS = 200_000_000
 """A changed copy is held in memory, so larger slides are left out."""
 
 
-def _stained(strength: float) -> Callable[[np.ndarray], np.ndarray]:
-    table = (255 * (np.arange(256) / 255) ** strength).round().astype(np.uint8)
-    return lambda pixels: table[pixels]
-
-
-def _compressed(pixels: np.ndarray) -> np.ndarray:
-    saved = io.BytesIO()
-    Image.fromarray(pixels).save(saved, "JPEG", quality=60)
-    return np.array(Image.open(saved))
-
-
-CHANGES: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {
-    "stain 40% darker": (_stained(1.4), 1.0),
-    "stain 30% paler": (_stained(0.7), 1.0),
-    "JPEG at quality 60": (_compressed, 1.0),
+CHANGES: dict[str, tuple[Change, float]] = {
+    "stain 40% darker": (partial(stained, strength=1.4), 1.0),
+    "stain 30% paler": (partial(stained, strength=0.7), 1.0),
+    "JPEG at quality 60": (partial(compressed, quality=60), 1.0),
     "rotated 90°": (lambda pixels: np.ascontiguousarray(np.rot90(pixels)), 1.0),
     "pixel size 15% too large": (np.asarray, 1.15),
     "pixel size 15% too small": (np.asarray, 0.85),

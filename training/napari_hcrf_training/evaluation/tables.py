@@ -60,15 +60,15 @@ def papers_tables(items: Sequence[Item], settings: Settings, twin: Path, bars: B
         raise DataError("The tables need abnormal fields with masks.")
     observations = [observe(item, settings, _every_map) for item in tracked(masked, bars, "Segmenting")]
     threshold = observations[0].found.run.layout.threshold
-    measures = segmentation_measures(
-        confusion(np.array([each.histograms for each in observations]), threshold)
-    )
+    counts = [confusion(np.array(each.histograms), each.found.run.layout.threshold) for each in observations]
+    measures = segmentation_measures(np.array(counts))
     masks = dict(zip(_SEGMENTERS, np.nanmean(list(measures.values()), axis=1).T.tolist(), strict=True))
 
     calls, truth = {}, np.array([item.label == "abnormal" for item in fields])
     for name, model in (("With attention", settings.model), ("Without attention", str(twin))):
         ballots = [
-            ballot_of(observe(item, replace(settings, model=model))) for item in tracked(fields, bars, name)
+            ballot_of(observe(item, replace(settings, model=model)).found)
+            for item in tracked(fields, bars, name)
         ]
         for rule, is_abnormal in _ENSEMBLES.items():
             called = np.array([_call(ballot, is_abnormal) for ballot in ballots])

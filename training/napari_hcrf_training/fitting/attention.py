@@ -42,7 +42,7 @@ def classifier_patches(
     """
     normal, abnormal = [], []
     for number in tracked(range(len(chips)), bars, "Finding attention patches"):
-        chip, item = np.array(chips[number]), chips.item(number)
+        chip, item = chips[number], chips.item(number)
         benign, tumour, unmarked, unknown = (
             share_of(chip[..., 3], (label,), side)
             for label in (Label.BENIGN, Label.TUMOUR, Label.UNMARKED, Label.UNKNOWN)

@@ -4,13 +4,14 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from napari_hcrf.files import replacing
-from napari_hcrf.models.description import Scale
+from napari_hcrf.models.description import SIGNET, Scale
 from napari_hcrf.models.network import Network
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.fitting import compute
@@ -31,7 +32,12 @@ class DenseTraining:
         self.recipe, self.scale, self.chips = recipe, scale, chips
         self.schedule, self.seed = recipe.schedules[scale.name], recipe.seed
         self.device = next(network.parameters()).device
-        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+        groups: list[dict[str, Any]] = [
+            {"params": [], "factor": each} for each in (1, self.schedule.backbone_rate)
+        ]
+        for name, parameter in network.named_parameters():
+            groups[name.startswith(("stem.", "stages."))]["params"].append(parameter)
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
         self.scaler = torch.GradScaler(
             self.device.type, enabled=compute.training_dtype(self.device) == torch.float16
         )
@@ -47,12 +53,12 @@ class DenseTraining:
             torch.nn.parallel.DistributedDataParallel(self.network) if compute.ranks() > 1 else self.network
         )
         rounds = np.linspace(0.1, 0.85, schedule.mining_rounds) * schedule.steps
-        sampler = Sampler(self.chips, schedule, self.mined)
+        sampler = self._sampler()
         for step in range(len(self.losses), schedule.steps):
             if step in rounds.astype(int):
                 random = np.random.default_rng([self.seed, step])
                 self.mined = mine(self.network.eval(), self.chips, schedule, self.mined, random)
-                sampler = Sampler(self.chips, schedule, self.mined)
+                sampler = self._sampler()
             self.losses.append(self._step(shared.train(), sampler, step))
             if step + 1 == schedule.steps or time.monotonic() - saved > CHECKPOINT_SECONDS:
                 self._save(checkpoint)
@@ -63,30 +69,38 @@ class DenseTraining:
 
     def examples(self, count: int) -> Iterator[Batch]:
         """Batches that training has not drawn; every other one keeps its own stain."""
-        sampler = Sampler(self.chips, self.schedule, self.mined)
+        sampler = self._sampler()
         for extra in range(count):
             yield self._batch(sampler, self.schedule.steps + extra, restain=extra % 2 == 0)
 
+    def _sampler(self) -> Sampler:
+        return Sampler(self.chips, self.schedule, self.mined, SIGNET[0] in self.network.roles)
+
     def _batch(self, sampler: Sampler, step: int, restain: bool = True) -> Batch:
+        schedule = self.schedule
+        widening = 2 if 0 < schedule.steps - step <= schedule.wide_share * schedule.steps else 1
         random = np.random.default_rng([self.seed, step, compute.rank() + 1])
         torch.manual_seed(random.integers(2**62))
-        batch = sampler.draw(max(2, self.schedule.batch // compute.ranks()), random)
+        batch = sampler.draw(
+            max(2, schedule.batch // widening**2 // compute.ranks()), schedule.crop_px * widening, random
+        )
         batch = Batch(batch.pixels.to(self.device).float(), batch.labels.to(self.device))
-        return augment(batch, self.schedule.augmentation) if restain else batch
+        return augment(batch, schedule.augmentation) if restain else batch
 
     def _step(self, network: torch.nn.Module, sampler: Sampler, step: int) -> float:
         schedule = self.schedule
         pixels, labels = self._batch(sampler, step)
         with compute.autocast(self.device):
             outputs = network(pixels)
-        shape = (schedule.crop_px // self.scale.zoom,) * 2
+        shape = (pixels.shape[-1] // self.scale.zoom,) * 2
         logits = dict(zip(self.network.roles, self.network.on_grid(outputs, shape).split(1, 1), strict=True))
         labels = functional.interpolate(labels, shape, mode="nearest-exact")
         value = loss(logits, labels, self.recipe, schedule)
 
         progress = (step + 0.5) / schedule.steps
         rate = schedule.learning_rate * min(progress / 0.05, (1 + math.cos(math.pi * progress)) / 2)
-        self.optimiser.param_groups[0]["lr"] = rate
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate * group["factor"]
         self.optimiser.zero_grad()
         self.scaler.scale(value).backward()
         self.scaler.step(self.optimiser)
@@ -102,6 +116,7 @@ class DenseTraining:
             "scaler": self.scaler.state_dict(),
             "losses": self.losses,
             "interest": torch.from_numpy(self.mined.interest),
+            "alarms": torch.from_numpy(self.mined.alarms),
             "model_labels": {number: torch.tensor(each) for number, each in self.mined.model_labels.items()},
         }
         with replacing(path) as scratch, scratch.open("wb") as file:
@@ -115,4 +130,4 @@ class DenseTraining:
             self.scaler.load_state_dict(state["scaler"])
         self.losses = state["losses"]
         labels = {number: each.numpy() for number, each in state["model_labels"].items()}
-        self.mined = Mined(state["interest"].numpy(), labels)
+        self.mined = Mined(state["interest"].numpy(), state["alarms"].numpy(), labels)

@@ -27,8 +27,10 @@ from napari_hcrf_training.recipe import Recipe
 def fit(
     recipe: Recipe, items: Sequence[Item], out: Path, device: Device = "auto", bars: Bars = no_bars
 ) -> None:
-    """Learn from the `train` items, choose on the `val` items, and write the model to `out`."""
-    items = [item for item in items if item.split != "test"]
+    """Learn from `train` and choose on `val`, or cross-validate over both, and write the model to `out`."""
+    items = recipe.with_signet_marks([item for item in items if item.split != "test"])
+    if not any(item.kind == "signet" for item in items):
+        recipe = recipe.without_signet_heads()
     for split in ("train", "val"):
         require_both_classes(items, split)
     refuse_existing(out)
@@ -44,6 +46,7 @@ def fit(
         if compute.rank():
             return
     stages.train_patch_networks()
+    stages.weigh_scales()
     stages.weigh_potentials()
     stages.train_classifiers()
     stages.calibrate()
@@ -57,8 +60,11 @@ def fit_without_attention(model: str, items: Sequence[Item], out: Path, device: 
         recipe = Recipe.model_validate(json.loads((folder / TRAINING_FILE).read_bytes())["recipe"])
     except (OSError, KeyError, ValueError) as error:
         raise RecipeError(f"{folder} does not hold the recipe that made it.") from error
-    recipe = recipe.model_copy(update={"attention": False})
-    items, work = [item for item in items if item.split != "test"], out.with_name(f"{out.name}.partial")
+    recipe = recipe.model_copy(update={"attention": False, "folds": 1})
+    items, work = (
+        recipe.with_signet_marks([item for item in items if item.split != "test"]),
+        out.with_name(f"{out.name}.partial"),
+    )
     _claim(work, recipe, items)
     stages = Stages(Model.load(folder).to(choose_device(device)), recipe, items, work, bars)
     stages.retrain_trunks_classifiers()
@@ -71,7 +77,12 @@ def finish(stages: Stages, out: Path) -> None:
     folder = stages.work / "model"
     stages.model.save(folder)
     save_memories(stages.memories, folder)
-    record = {"format_version": 1, "recipe": stages.recipe.model_dump(), "losses": stages.loss_curves()}
+    record = {
+        "format_version": 1,
+        "recipe": stages.recipe.model_dump(),
+        "losses": stages.loss_curves(),
+        "held_out": stages.held_out,
+    }
     write_text(folder / TRAINING_FILE, json.dumps(record) + "\n")
     write_card(folder, stages.model.description, stages.items)
     publish(folder, out)

@@ -5,17 +5,45 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_hcrf.hcrf.cpel import attention_patches
-from napari_hcrf.models.description import Role
+from napari_hcrf.models.description import CARCINOMA, SIGNET, Role
 from napari_hcrf_training.data.truth import Label
 from napari_hcrf_training.recipe import Recipe, Schedule
 
 _GLASS_WEIGHT = 0.2
 _SMOOTHING = 0.002
 _USUAL_SHARE = 0.15
+_AS_SEEN_BY = {
+    CARCINOMA: {
+        Label.SIGNET: Label.TUMOUR,
+        Label.BESIDE_SIGNET: Label.UNKNOWN,
+        Label.NO_SIGNET: Label.UNKNOWN,
+    },
+    SIGNET: {
+        Label.SIGNET: Label.TUMOUR,
+        Label.BESIDE_SIGNET: Label.UNMARKED,
+        Label.NO_SIGNET: Label.BENIGN,
+        Label.TUMOUR: Label.UNKNOWN,
+        Label.UNMARKED: Label.UNKNOWN,
+    },
+}
+"""Signet ring cells are carcinoma, but nobody has said whether another carcinoma holds any."""
+_SIGNET_WEIGHT = 0.7
 
 
 def loss(logits: dict[Role, Tensor], labels: Tensor, recipe: Recipe, schedule: Schedule) -> Tensor:
-    """`logits` and `labels` are (batch, 1, rows, columns) on the grid."""
+    """The sum over a network's heads. `logits` and `labels` are (batch, 1, rows, columns) on the grid."""
+    total = torch.zeros((), device=labels.device)
+    for head, weight in ((CARCINOMA, 1), (SIGNET, _SIGNET_WEIGHT)):
+        own = {name: logits[role] for name, role in zip(CARCINOMA, head, strict=True) if role in logits}
+        if own:
+            seen = torch.tensor(
+                [_AS_SEEN_BY[head].get(label, label) for label in Label], device=labels.device
+            )
+            total = total + weight * _head_loss(own, seen[labels.long()], recipe, schedule)
+    return total
+
+
+def _head_loss(logits: dict[Role, Tensor], labels: Tensor, recipe: Recipe, schedule: Schedule) -> Tensor:
     patch_px, cell_px = recipe.model.patch_px, recipe.model.cell_px
     tumour, unmarked = (labels == Label.TUMOUR).float(), (labels == Label.UNMARKED).float()
     benign = (labels == Label.BENIGN).float()

@@ -1,11 +1,15 @@
-"""Start a trunk from ResNet-18's ImageNet weights."""
+"""Start a trunk from ImageNet weights, or from trunks that were trained before."""
 
 import re
+from collections.abc import Sequence
 
-from napari_hcrf.models.backbones import imagenet_weights
+import torch
+from torch import nn
+
+from napari_hcrf.models.backbones import REPOSITORIES, imagenet_weights
 from napari_hcrf.models.trunk import Trunk
 
-_RENAMES = {
+_RESNET_NAMES = {
     "^conv1": "stem.conv",
     "^bn1": "stem.norm",
     "conv1": "first.conv",
@@ -16,13 +20,35 @@ _RENAMES = {
     r"downsample\.1": "shortcut.norm",
     **{f"layer{stage + 1}": f"stages.{stage}" for stage in range(4)},
 }
+_CONVNEXT_NAMES = {
+    r"^stem\.0": "stem.conv",
+    r"^stem\.1": "stem.norm",
+    "conv_dw": "mix",
+    "fc1": "widen",
+    "fc2": "narrow",
+    "gamma": "mlp.gain",
+}
+_SOURCES = {
+    "resnet": (REPOSITORIES["resnet18"], _RESNET_NAMES),
+    "convnext": ("timm/convnext_tiny.fb_in22k", _CONVNEXT_NAMES),
+}
+"""For each family of trunk: the repository on the hub, and patterns that turn its names into ours."""
 
 
 def start_from_imagenet(trunk: Trunk) -> None:
-    """Blocks that the trunk lacks are passed over; those that ResNet-18 lacks stay random."""
+    """Blocks that the trunk lacks are passed over; those that the published network lacks stay random."""
+    repository, renames = _SOURCES[trunk.family]
     weights = {}
-    for name, tensor in imagenet_weights("resnet18").items():
-        for old, new in _RENAMES.items():
+    for name, tensor in imagenet_weights(repository).items():
+        for old, new in renames.items():
             name = re.sub(old, new, name)
         weights[name] = tensor
     trunk.load_state_dict(weights, strict=False)
+
+
+def start_from_mean(network: nn.Module, trained: Sequence[nn.Module]) -> None:
+    """Give it the mean of their weights. That is a sound start only because they all began from the same."""
+    states = [each.state_dict() for each in trained]
+    network.load_state_dict(
+        {name: torch.stack([each[name] for each in states]).float().mean(0) for name in states[0]}
+    )

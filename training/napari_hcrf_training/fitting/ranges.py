@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from napari_hcrf.models import int8
-from napari_hcrf.models.layers import Conv, Up
+from napari_hcrf.models.convnext import Mlp
+from napari_hcrf.models.layers import Conv, standardise
 from napari_hcrf.models.network import Network, fold_batch_norm
 
 _CLIPPED_SHARE = 1e-5
@@ -21,27 +23,21 @@ def measure_ranges(network: Network, batches: Sequence[Tensor]) -> None:
     first = int8.first_layer(network)
     if first is None:
         return
-    peaks: dict[nn.Module, list[Tensor]] = defaultdict(list)
-    means: dict[nn.Module, list[Tensor]] = defaultdict(list)
-
-    def watch_input(conv: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        means[conv].append(inputs[0].mean((0, 2, 3)))
+    seen: dict[tuple[nn.Module, str], list[Tensor]] = defaultdict(list)
 
     def watch(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        sizes = (inputs[0] if isinstance(layer, Conv) and layer.gives_float else output).abs().flatten()
-        peaks[layer].append(sizes.topk(int(len(sizes) * _CLIPPED_SHARE) + 1).values[-1])
+        for name, value in _ranges(layer, inputs[0], output).items():
+            seen[layer, name].append(value)
 
-    layers = [layer for layer in network.eval().modules() if isinstance(layer, Conv | Up)]
-    convs = [layer for layer in layers if isinstance(layer, Conv)]
-    hooks = [layer.register_forward_hook(watch) for layer in layers]
-    hooks += [layer.conv.register_forward_pre_hook(watch_input) for layer in convs]
+    hooks = [layer.register_forward_hook(watch) for layer in int8.layers(network.eval()).values()]
     expected = torch.cat([network(batch.round()).cpu() for batch in batches]).sigmoid()
     for hook in hooks:
         hook.remove()
-    for conv in convs:
-        conv.input_mean.copy_(torch.stack(means[conv.conv]).mean(0))
-    for layer in layers:
-        layer.peak.copy_(torch.stack(peaks[layer]).max().clamp_min(1e-6))
+    for (layer, name), values in seen.items():
+        stacked = torch.stack(values)
+        layer.get_buffer(name).copy_(
+            stacked.mean(0) if name.endswith("mean") else stacked.amax(0).clamp_min(1e-6)
+        )
     if not int8.is_prepared(network):
         return
     narrow = copy.deepcopy(network).cpu()
@@ -50,3 +46,25 @@ def measure_ranges(network: Network, batches: Sequence[Tensor]) -> None:
     found = torch.cat([narrow(batch.round().byte().cpu()) for batch in batches]).sigmoid()
     if (found - expected).abs().mean() > _MOST_MEAN_ERROR:
         first.peak.zero_()
+
+
+def _ranges(layer: nn.Module, given: Tensor, output: Tensor) -> dict[str, Tensor]:
+    """What one batch says of each of a layer's buffers."""
+    if isinstance(layer, Mlp):
+        sites = given.flatten(0, -2)
+        hidden = functional.gelu(layer.widen(sites))
+        return {
+            "peak": _peak(hidden),
+            "hidden_mean": hidden.mean(0),
+            "input_peak": sites.abs().amax(0),
+            "input_mean": sites.mean(0),
+        }
+    if isinstance(layer, Conv):
+        mean = (standardise(given) if layer.stem else given).mean((0, 2, 3))
+        return {"peak": _peak(given if layer.gives_float else output), "input_mean": mean}
+    return {"peak": _peak(output)}
+
+
+def _peak(values: Tensor) -> Tensor:
+    sizes = values.abs().flatten()
+    return sizes.topk(int(len(sizes) * _CLIPPED_SHARE) + 1).values[-1]

@@ -1,8 +1,9 @@
 """The stages of HCRF-AM's training, in their order."""
 
+import copy
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from napari_hcrf.files import replacing
-from napari_hcrf.models.description import Scale
+from napari_hcrf.models.description import SIGNET, Description, Scale
 from napari_hcrf.models.model import Model
 from napari_hcrf.models.network import Network
 from napari_hcrf.models.patch_network import PatchNetwork
@@ -20,22 +21,34 @@ from napari_hcrf_training.adapting.memory import remember
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.data.item import Item, Split
 from napari_hcrf_training.errors import DataError
+from napari_hcrf_training.evaluation.evaluate import measures
 from napari_hcrf_training.evaluation.measures import segmentation_measures
 from napari_hcrf_training.fitting import compute
 from napari_hcrf_training.fitting.attention import classifier_patches, separate
-from napari_hcrf_training.fitting.calibration import calibrated, choose_threshold
+from napari_hcrf_training.fitting.blend import blended, standing_alone
+from napari_hcrf_training.fitting.calibration import choose_threshold, with_limits, with_lines
 from napari_hcrf_training.fitting.dense import DenseTraining
+from napari_hcrf_training.fitting.folds import folds_of
 from napari_hcrf_training.fitting.heads import fit_head, mask_patches
-from napari_hcrf_training.fitting.pretrained import start_from_imagenet
+from napari_hcrf_training.fitting.pretrained import start_from_imagenet, start_from_mean
 from napari_hcrf_training.fitting.ranges import measure_ranges
 from napari_hcrf_training.fitting.twin import NewClassifier, for_one_layer
 from napari_hcrf_training.fitting.weights import patch_weights, potential_weights
-from napari_hcrf_training.observe import Observation, Planes, confusion, four_potentials, observe, smoothed
+from napari_hcrf_training.observe import (
+    Observation,
+    Planes,
+    concluded_again,
+    confusion,
+    four_potentials,
+    observe,
+    smoothed,
+)
 from napari_hcrf_training.progress import Bars, tracked
 from napari_hcrf_training.recipe import Recipe
 
 _CURVE_POINTS = 50
 _RANGE_CHIPS = 32
+_LEAST_AREA_MM2 = 0.2
 
 
 @dataclass
@@ -45,66 +58,106 @@ class Stages:
     items: Sequence[Item]
     work: Path
     bars: Bars
+    title: str = ""
+    """What sets a fold's networks and files apart from the model's own."""
     losses: dict[str, list[float]] = field(default_factory=dict)
     memories: dict[str, torch.Tensor] = field(default_factory=dict)
+    held_out: dict[str, Any] = field(default_factory=dict)
+    """The measures of the images that the limits were chosen on."""
+
+    @cached_property
+    def folds(self) -> list["Stages"]:
+        """The stages of each fold's model, if the recipe cross-validates."""
+        if self.recipe.folds == 1:
+            return []
+        schedules = {name: each.for_a_fold() for name, each in self.recipe.schedules.items()}
+        recipe = self.recipe.model_copy(update={"schedules": schedules, "folds": 1})
+        return [
+            Stages(copy.deepcopy(self.model), recipe, items, self.work, self.bars, f"fold {number}, ")
+            for number, items in enumerate(folds_of(self.items, self.recipe.folds, self.recipe.seed), 1)
+        ]
 
     def train_convolutions(self) -> None:
-        for scale, name, network in self._networks():
-            if isinstance(network, PatchNetwork):
+        for scale in self.model.description.scales:
+            for fold in self.folds:
+                fold.train_scale(scale)
+            self.train_scale(scale)
+
+    def train_scale(self, scale: Scale) -> None:
+        """Train a scale's trunk or U-Net. After folds, it starts from the mean of their weights."""
+        schedule = self.recipe.schedules[scale.name]
+        for number, (own, name, network) in enumerate(self._networks()):
+            if own.name != scale.name or isinstance(network, PatchNetwork):
                 continue
-            if isinstance(network, Trunk) and self.recipe.schedules[scale.name].pretrained:
+            if self.folds:
+                start_from_mean(network, [fold.model.every_network()[number] for fold in self.folds])
+            elif isinstance(network, Trunk) and schedule.pretrained:
                 start_from_imagenet(network)
-            with closing(self._chips(scale, "hcrf", self._for_hcrf(scale))) as chips, self.bars(name) as show:
+            if isinstance(network, Trunk):
+                for part in [network.stem, *network.stages][: schedule.frozen_parts]:
+                    part.requires_grad_(False)
+            chips = self._chips(scale, self._for_hcrf(scale))
+            with self.bars(name) as show:
                 training = DenseTraining(network, self.recipe, scale, chips)
                 self.losses[name] = training.run(self._checkpoint(name), show)
                 if compute.rank():
                     continue
                 measure_ranges(network, [batch.pixels for batch in training.examples(4)])
-                if isinstance(network, Trunk):
+                if isinstance(network, Trunk) and not self.title:
                     self.memories[scale.name] = remember(network, training.examples)
 
     def train_patch_networks(self) -> None:
         """Then search for their weights, where a scale has several."""
         for scale, name, network in self._networks():
             if isinstance(network, PatchNetwork) and network.roles == ("patch",):
-                with closing(self._chips(scale, "hcrf", self._for_hcrf(scale))) as chips:
-                    self._train_head(name, network, chips, mask_patches(chips, network.stride_px))
+                chips = self._chips(scale, self._for_hcrf(scale))
+                self._train_head(name, network, chips, mask_patches(chips, network.stride_px))
         scales = []
         for scale in self.model.description.scales:
             networks = [network for network in self.model.networks(scale.name) if "patch" in network.roles]
             masked = [item for item in self._usable(scale, "val") if item.mask]
             if len(networks) > 1 and masked:
-                with closing(self._chips(scale, "val", masked)) as chips, self.bars("Grid search"):
+                chips = self._chips(scale, masked)
+                with self.bars("Grid search"):
                     unary, binary = patch_weights(networks, chips, self.recipe.model.patch_px * scale.zoom)
                 scale = scale.model_copy(update={"unary_weights": unary, "binary_weights": binary})
             scales.append(scale)
         self._describe(scales=tuple(scales))
 
+    def weigh_scales(self) -> None:
+        """Weigh the scales, and calibrate each alone, as `calibrate` sees fine images only in the blend."""
+        description = self.model.description
+        if any(scale.weight is not None or SIGNET[0] in scale.roles for scale in description.scales):
+            alone = standing_alone(description)
+            observations = self._held_out(_sizeable(self._judged()), "Weighing scales", alone)
+            lines = [scale.calibration for scale in with_lines(alone, self.recipe, observations).scales]
+            scales = zip(blended(description, observations).scales, lines, strict=True)
+            self._describe(
+                scales=tuple(scale.model_copy(update={"calibration": line}) for scale, line in scales)
+            )
+
     def weigh_potentials(self) -> None:
-        """And choose the attention's threshold. Without validation masks, the recipe's values stay."""
-        masked = [
-            item for item in self.items if item.split == "val" and item.mask and item.label == "abnormal"
-        ]
+        """Weigh the potentials and choose the threshold, on fields where there are any with masks."""
+        masked = [item for item in _sizeable(self._judged()) if item.mask and item.label == "abnormal"]
+        masked = [item for item in masked if not item.is_slide and item.kind != "signet"] or masked
         if not masked:
             return
-        histograms = [
-            each.histograms for each in self._observe(masked, "Weighing potentials", four_potentials)
-        ]
-        accuracies = segmentation_measures(confusion(np.array(histograms), 0.5))["accuracy"].mean(0)
-        self._describe(potential_weights=potential_weights(accuracies))
-        observations = self._observe(masked, "Choosing the threshold")
-        self._describe(threshold=choose_threshold(observations, self.recipe.min_recall))
+        observations = self._held_out(masked, "Weighing potentials", planes=four_potentials)
+        counts = confusion(np.array([each.histograms for each in observations]), 0.5)
+        self._describe(potential_weights=potential_weights(segmentation_measures(counts)["accuracy"].mean(0)))
+        self._describe(
+            threshold=choose_threshold(self._held_out(masked, "Choosing the threshold"), self.recipe)
+        )
 
     def train_classifiers(self) -> None:
         """Those that stand alone. A trunk's classifier has learnt beside its attention."""
         for scale, name, network in self._networks():
             if isinstance(network, PatchNetwork) and network.roles == ("classifier",):
                 _, items = separate(self._usable(scale, "train"))
-                with closing(self._chips(scale, "classifier", items)) as chips:
-                    hcrf = self._settings() if self.recipe.attention else None
-                    self._train_head(
-                        name, network, chips, classifier_patches(chips, network.stride_px, hcrf, self.bars)
-                    )
+                chips, hcrf = self._chips(scale, items), self._settings() if self.recipe.attention else None
+                self._train_head(
+                    name, network, chips, classifier_patches(chips, network.stride_px, hcrf, self.bars)
+                )
 
     def retrain_trunks_classifiers(self) -> None:
         schedules = {name: for_one_layer(schedule) for name, schedule in self.recipe.schedules.items()}
@@ -112,7 +165,8 @@ class Stages:
         for scale, name, network in self._networks():
             if not isinstance(network, Trunk):
                 continue
-            with closing(self._chips(scale, "hcrf", self._for_hcrf(scale))) as chips, self.bars(name) as show:
+            chips = self._chips(scale, self._for_hcrf(scale))
+            with self.bars(name) as show:
                 torch.manual_seed(recipe.seed)
                 anew = NewClassifier(network)
                 self.losses[name] = DenseTraining(anew, recipe, scale, chips).run(
@@ -121,8 +175,10 @@ class Stages:
                 anew.install()
 
     def calibrate(self) -> None:
-        observations = self._observe([item for item in self.items if item.split == "val"], "Calibrating")
-        self.model.description = calibrated(self.model.description, self.recipe, observations)
+        observations = self._held_out(_sizeable(self._judged()), "Calibrating")
+        description = with_lines(self.model.description, self.recipe, observations)
+        self.model.description = description = with_limits(description, self.recipe, observations)
+        self.held_out = measures([concluded_again(each, description) for each in observations])
 
     def loss_curves(self) -> dict[str, list[float]]:
         return {
@@ -138,15 +194,17 @@ class Stages:
             for number, (spec, network) in enumerate(
                 zip(scale.networks, self.model.networks(scale.name), strict=True)
             ):
+                kind = getattr(spec, "backbone", spec.kind)
                 yield (
                     scale,
-                    f"{scale.name}, network {number + 1} ({getattr(spec, 'backbone', spec.kind)})",
+                    f"{self.title}{scale.name}, network {number + 1} ({kind})",
                     network,
                 )
 
     def _usable(self, scale: Scale, split: Split) -> list[Item]:
         limit = self.recipe.schedules[scale.name].max_mpp or scale.max_mpp
-        return [item for item in self.items if item.split == split and item.coarsest_mpp <= limit]
+        items = [item for item in self.items if item.coarsest_mpp <= limit]
+        return items if self.folds else [item for item in items if item.split == split]
 
     def _for_hcrf(self, scale: Scale) -> list[Item]:
         items = self._usable(scale, "train")
@@ -161,10 +219,16 @@ class Stages:
             )
         return items
 
-    def _chips(self, scale: Scale, purpose: str, items: Sequence[Item]) -> Chips:
-        folder = self.work / "chips" / f"{list(self.recipe.schedules).index(scale.name)}-{purpose}"
+    def _chips(self, scale: Scale, items: Sequence[Item]) -> Chips:
+        folder = self.work / "chips" / str(list(self.recipe.schedules).index(scale.name))
         with compute.first_rank_first(), self.bars(f"Cutting images for {scale.name}"):
-            return Chips(items, self.recipe.model.mpp / scale.zoom, self.recipe.schedules[scale.name], folder)
+            return Chips(
+                items,
+                self.recipe.model.mpp / scale.zoom,
+                self.recipe.schedules[scale.name],
+                folder,
+                scale.source_mpp,
+            )
 
     def _train_head(
         self, name: str, network: PatchNetwork, chips: Chips, classes: tuple[np.ndarray, np.ndarray]
@@ -183,17 +247,43 @@ class Stages:
         measure_ranges(network.eval(), [each.permute(2, 0, 1)[None].float() for each in pixels])
 
     def _checkpoint(self, name: str) -> Path:
-        return self.work / f"{[each for _, each, _ in self._networks()].index(name)}.checkpoint"
+        return self.work / f"{self.title}{[each for _, each, _ in self._networks()].index(name)}.checkpoint"
 
-    def _settings(self) -> Settings:
-        """For the plugin to run the model as it stands."""
-        self.model.save(self.work / "draft")
+    def _settings(self, description: Description | None = None) -> Settings:
+        """For the plugin to run the model as it stands, or its networks under another description."""
+        draft, folder = copy.copy(self.model), self.work / f"{self.title}draft"
+        draft.description = description or draft.description
+        draft.save(folder)
         device = cast(Device, next(self.model.parameters()).device.type)
-        return Settings(str(self.work / "draft"), device=device, out=self.work / "results")
+        return Settings(str(folder), device=device, out=self.work / "results")
 
-    def _observe(self, items: Sequence[Item], title: str, planes: Planes = smoothed) -> list[Observation]:
-        settings = self._settings()
-        return [observe(item, settings, planes) for item in tracked(items, self.bars, title)]
+    def _judged(self) -> list[Item]:
+        """The images that some model, a fold's or else this one, has not learnt from."""
+        items = (item for stages in self.folds or [self] for item in stages.items)
+        return [item for item in items if item.split == "val" and item.label in ("abnormal", "normal")]
+
+    def _held_out(
+        self,
+        items: Sequence[Item],
+        title: str,
+        description: Description | None = None,
+        planes: Planes = smoothed,
+    ) -> list[Observation]:
+        """What each of these shows to the model that has not learnt from it."""
+        observations, wanted = [], set(items)
+        for stages in self.folds or [self]:
+            settings = stages._settings(description or self.model.description)
+            own = [item for item in stages.items if item in wanted]
+            observations += [
+                observe(item, settings, planes) for item in tracked(own, self.bars, stages.title + title)
+            ]
+        return observations
 
     def _describe(self, **changes: Any) -> None:
         self.model.description = self.model.description.model_copy(update=changes)
+
+
+def _sizeable(items: list[Item]) -> list[Item]:
+    """Leave out scraps, which say little about fields, unless a class has nothing else."""
+    sizeable = [item for item in items if item.area_mm2 >= _LEAST_AREA_MM2]
+    return sizeable if {"abnormal", "normal"} <= {item.label for item in sizeable} else items

@@ -14,7 +14,8 @@ class NewClassifier(Network):
     def __init__(self, trunk: Trunk) -> None:
         super().__init__()
         self.roles, self.trunk = trunk.roles, trunk.requires_grad_(False)
-        self.head = nn.Conv2d(trunk.heads.in_channels, 1, 1, device=trunk.heads.weight.device)
+        self._rows = [row for row, role in enumerate(trunk.roles) if role.endswith("classifier")]
+        self.head = nn.Conv2d(trunk.heads.in_channels, len(self._rows), 1, device=trunk.heads.weight.device)
 
     def train(self, mode: bool = True) -> Self:
         """Batch norms keep their statistics."""
@@ -25,15 +26,17 @@ class NewClassifier(Network):
 
     def _logits(self, pixels: Tensor) -> Tensor:
         _, neck = self.trunk.features(pixels)
-        return torch.cat([self.trunk.heads(neck)[:, :-1], self.head(neck)], 1)
+        logits = self.trunk.heads(neck)
+        logits[:, self._rows] = self.head(neck)
+        return logits
 
     @torch.no_grad()
     def install(self) -> None:
         for name, learnt in self.head.named_parameters():
-            self.trunk.heads.get_parameter(name)[-1:] = learnt
+            self.trunk.heads.get_parameter(name)[self._rows] = learnt
 
 
 def for_one_layer(schedule: Schedule) -> Schedule:
     """The trunk no longer changes, so one round of mining says all that it will."""
-    changes = {"steps": min(schedule.steps, 400), "learning_rate": 0.02}
+    changes = {"steps": min(schedule.steps, 400), "learning_rate": 0.02, "wide_share": 0}
     return schedule.model_copy(update=changes | {"mining_rounds": min(schedule.mining_rounds, 1)})

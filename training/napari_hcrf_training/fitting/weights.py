@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,7 +51,7 @@ def patch_weights(networks: Sequence[Network], chips: Chips, side: int) -> tuple
     device, shape = next(networks[0].parameters()).device, (chips.side // side,) * 2
     unaries, binaries, truths = [], [], []
     for number in range(len(chips)):
-        chip = np.array(chips[number])
+        chip = chips[number]
         pixels = torch.from_numpy(chip).to(device).permute(2, 0, 1)[None, :3].float()
         with autocast(device):
             found = [
