@@ -1,13 +1,16 @@
 """The one set of options, and defaults, behind the widget, the command and the Python call."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import platformdirs
 
 from napari_hcrf.errors import SettingsError
+
+if TYPE_CHECKING:
+    from napari_hcrf.geometry import Pair
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "float32"]
@@ -25,9 +28,9 @@ def home() -> Path:
 class Settings:
     """How to analyse a slide.
 
-    `mpp` or `magnification` overrides the pixel size that the file states. `out` is the folder of
-    results, by default the user's. `tile_cells` is a tile's side in CPEL patches, by default the
-    model's; it changes memory use, not the result.
+    `mpp` or `magnification` serves an image that states no pixel size, and with `force_mpp` overrides one
+    that does. `out` is the folder of results, by default the user's. `tile_cells` is a tile's side in CPEL
+    patches, by default the model's; it changes memory use, not the result.
     """
 
     model: str = "gastric"
@@ -37,6 +40,7 @@ class Settings:
     precision: Precision = "auto"
     out: Path | None = None
     tile_cells: int | None = None
+    force_mpp: bool = False
 
     def __post_init__(self) -> None:
         if self.mpp is not None and self.magnification is not None:
@@ -58,6 +62,10 @@ class Settings:
         if self.magnification is not None:
             return MPP_AT_20X * 20 / self.magnification
         return self.mpp
+
+    def for_size(self, stated: "Pair | None") -> "Settings":
+        """These settings for an image that states this pixel size, which stands unless they force theirs."""
+        return self if stated is None or self.force_mpp else replace(self, mpp=None, magnification=None)
 
     @property
     def store(self) -> Path:

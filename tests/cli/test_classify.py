@@ -46,16 +46,33 @@ def test_a_folder_gives_a_line_for_each_image_and_bad_files_stop_nothing(folder,
     assert all(in_python[name] == a[name] for name in in_python.keys() - {"result", "seconds"})
 
 
+def test_a_size_that_is_given_serves_only_images_that_state_none(folder, tiny_model):
+    words = (
+        "classify",
+        folder / "a.tif",
+        folder / "b.png",
+        "--json",
+        "--model",
+        tiny_model,
+        "--magnification",
+        10,
+    )
+    for force, sizes in (((), [1.5, 0.92]), (("--force-mpp",), [0.92, 0.92])):
+        assert [json.loads(line)["mpp"] for line in hcrf(*words, *force).stdout.splitlines()] == sizes
+
+
 def test_words_for_people(folder, tiny_model):
     done = hcrf("classify", folder / "d.tif", "--model", tiny_model)
     assert done.returncode == 0
     assert "No carcinoma detected" in done.stdout
+    assert "at 1.5 µm/px" in done.stdout
     assert "Research use only" in done.stdout
 
 
 @pytest.mark.parametrize(
     "words",
     [
+        ("--force-mpp",),
         ("--mpp", "0"),
         ("--mpp", "nan"),
         ("--mpp", "1", "--magnification", "20"),

@@ -69,7 +69,7 @@ def test_reopening_in_a_spawned_process(picture, tmp_path):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(operator.call, synthetic_slide().reopen).result().shape == (1536, 2048)
     for slide in (open_slide(path), synthetic_slide(), slide_from_array(picture), slide_from_array(lazy)):
-        again = pickle.loads(pickle.dumps(slide.scaled(Settings(mpp=2)).reopen))()
+        again = pickle.loads(pickle.dumps(slide.scaled(Settings(mpp=2, force_mpp=True)).reopen))()
         assert (again.fingerprint, again.spacing_um, again.scale_source) == (slide.fingerprint, (2, 2), "mpp")
         assert np.array_equal(again.read(Box(9, 9, 60, 60), (5, 5)), slide.read(Box(9, 9, 60, 60), (5, 5)))
 

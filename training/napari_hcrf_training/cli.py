@@ -10,14 +10,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from napari_hcrf.cli.common import DeviceOption, ModelOption, new_app, progress_bar, run_app
+from napari_hcrf.cli.common import DeviceOption, ModelOption, MppOption, new_app, progress_bar, run_app
 from napari_hcrf.files import write_text
 from napari_hcrf.settings import Precision, Settings
 
 app = new_app("Train and evaluate models for napari-hcrf.")
 
 DataOption = Annotated[list[Path], typer.Option("--data", metavar="DIR...", help="Data set folders.")]
-MppOption = Annotated[float | None, typer.Option(help="Pixel size in µm/px of images that state none.")]
 SplitOption = Annotated[Literal["train", "val", "test"], typer.Option()]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NewModelOption = Annotated[Path, typer.Option(help="The new model's folder.")]

@@ -7,7 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
-from napari_hcrf.cli.common import DeviceOption, MagnificationOption, ModelOption, MppOption, progress_bar
+from napari_hcrf.cli.common import (
+    DeviceOption,
+    ForceOption,
+    MagnificationOption,
+    ModelOption,
+    MppOption,
+    check_force,
+    progress_bar,
+)
 from napari_hcrf.errors import SettingsError
 from napari_hcrf.settings import Precision, Settings
 
@@ -17,6 +25,7 @@ def classify(
     out: Annotated[Path | None, typer.Option(help="Keep results here, not in your data folder.")] = None,
     mpp: MppOption = None,
     magnification: MagnificationOption = None,
+    force_mpp: ForceOption = False,
     model: ModelOption = Settings.model,
     device: DeviceOption = Settings.device,
     precision: Annotated[
@@ -33,7 +42,8 @@ def classify(
     from napari_hcrf.hcrf.summary import RESEARCH_USE
     from napari_hcrf.models.catalogue import model_folder
 
-    settings = Settings(model, mpp, magnification, device, precision, out)
+    settings = Settings(model, mpp, magnification, device, precision, out, force_mpp=force_mpp)
+    check_force(settings)
     model_folder(model)
     if workers and scheduler:
         raise SettingsError("Give --workers or --scheduler, not both.")
@@ -52,7 +62,7 @@ def in_words(line: dict[str, Any]) -> str:
     if "error" in line:
         return line["error"]
     score = "" if line["score"] is None else f" (score {line['score']:.2f})"
-    areas = f"{line['tissue_area_mm2']:.2f} mm² tissue"
+    areas = f"{line['tissue_area_mm2']:.2f} mm² tissue at {line['mpp']:.3g} µm/px"
     if line["tumour_area_mm2"] is not None:
         areas = f"{attention_word(line['verdict'])} {line['tumour_area_mm2']:.2f} mm² of {areas}"
     if line["unjudged_area_mm2"]:

@@ -12,12 +12,18 @@ from typing import Annotated
 import typer
 
 from napari_hcrf.errors import HcrfError, SettingsError
-from napari_hcrf.settings import Device
+from napari_hcrf.settings import Device, Settings
 
-MppOption = Annotated[float | None, typer.Option(help="Pixel size in µm/px; overrides the file's.")]
+MppOption = Annotated[float | None, typer.Option(help="Pixel size in µm/px of images that state none.")]
+ForceOption = Annotated[bool, typer.Option("--force-mpp", help="Use that size for every image.")]
 MagnificationOption = Annotated[float | None, typer.Option(help="Objective power; 20 means 0.46 µm/px.")]
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model folder.")]
 DeviceOption = Annotated[Device, typer.Option(help="Where the networks run.")]
+
+
+def check_force(settings: Settings) -> None:
+    if settings.force_mpp and settings.given_mpp is None:
+        raise SettingsError("--force-mpp needs --mpp or --magnification.")
 
 
 def new_app(purpose: str) -> typer.Typer:

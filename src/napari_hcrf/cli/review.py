@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_hcrf.cli.classify import in_words
-from napari_hcrf.cli.common import DeviceOption, MagnificationOption, ModelOption, MppOption, progress_bar
+from napari_hcrf.cli.common import (
+    DeviceOption,
+    ForceOption,
+    MagnificationOption,
+    ModelOption,
+    MppOption,
+    check_force,
+    progress_bar,
+)
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.settings import Settings
 
@@ -24,6 +32,7 @@ def review(
     ] = None,
     mpp: MppOption = None,
     magnification: MagnificationOption = None,
+    force_mpp: ForceOption = False,
     model: ModelOption = Settings.model,
     device: DeviceOption = Settings.device,
 ) -> None:
@@ -34,7 +43,8 @@ def review(
     from napari_hcrf.models.catalogue import model_folder
     from napari_hcrf.store.selection import select
 
-    settings = Settings(model, mpp, magnification, device)
+    settings = Settings(model, mpp, magnification, device, force_mpp=force_mpp)
+    check_force(settings)
     model_folder(model)
     selection = select(paths or [], settings.store)
     if not has_display():
@@ -87,7 +97,7 @@ def _report(slide: "Slide", shelf: "Shelf", settings: Settings) -> None:
     from napari_hcrf.store.shelf import settings_for
 
     with progress_bar(slide.name) as show:
-        settings = settings_for(shelf.find(slide), settings)
+        settings = settings_for(shelf.find(slide), settings.for_size(slide.spacing_um))
         done = classify_with(
             slide, settings, on_progress=lambda progress: show(progress.done, progress.total)
         )

@@ -99,7 +99,9 @@ class Workspace(QObject):
 
     def given_scale(self) -> Settings:
         """Settings with the pixel size that the user has already given for this slide, if any."""
-        return settings_for(self.case.result if self.case else None, self.settings)
+        if self.case is None:
+            return self.settings
+        return settings_for(self.case.result, self.settings.for_size(self.case.slide.spacing_um))
 
     def view_box(self) -> Box:
         return self.view.box() if self.view else Box(0, 0, 0, 0)
@@ -122,7 +124,7 @@ class Workspace(QObject):
         if self.case is None or (self.running and self.classifier.is_urgent):
             return
         self.say("")
-        self.slides.show_pixel_size(settings.given_mpp)
+        self.slides.show_pixel_size(settings.for_size(self.case.slide.spacing_um).given_mpp)
         self.classifier.run_now(Job(self.case.slide, replace(settings, out=self.case.result.path), region))
         self._focus()
         self.overlays.add(ATTENTION)

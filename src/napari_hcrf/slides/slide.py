@@ -73,8 +73,8 @@ class Slide:
         return [level_factor(self.shape, shape) for shape in self.source.shapes]
 
     def scaled(self, settings: Settings) -> "Slide":
-        """This slide with the pixel size that the user gave, if any."""
-        mpp = settings.given_mpp
+        """This slide with the pixel size that the user gave, if it states none or theirs is forced."""
+        mpp = settings.for_size(self.spacing_um).given_mpp
         if mpp is None:
             return self
         given: ScaleSource = "magnification" if settings.mpp is None else "mpp"

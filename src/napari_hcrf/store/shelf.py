@@ -33,9 +33,10 @@ def settings_for(result: Result | None, settings: Settings) -> Settings:
     settings, record = replace(settings, out=result.path), result.record
     if settings.given_mpp is not None or record.spacing_um is None:
         return settings
+    mpp, forced = record.spacing_um[0], replace(settings, force_mpp=True)
     if record.scale_source == "magnification":
-        return replace(settings, magnification=round(MPP_AT_20X * 20 / record.spacing_um[0], 6))
-    return replace(settings, mpp=record.spacing_um[0]) if record.scale_source == "mpp" else settings
+        return replace(forced, magnification=round(MPP_AT_20X * 20 / mpp, 6))
+    return replace(forced, mpp=mpp) if record.scale_source == "mpp" else settings
 
 
 def standing_of(result_path: Path) -> Standing:

@@ -39,7 +39,7 @@ class Item:
     """Measured on opening, like the area."""
 
     def open(self) -> Slide:
-        return open_slide(self.image).scaled(Settings(mpp=self.mpp))
+        return open_slide(self.image).scaled(Settings(mpp=self.mpp, force_mpp=True))
 
     @property
     def is_slide(self) -> bool:

@@ -26,9 +26,9 @@ class PixelSize(Container):
         self.unit.value = MAGNIFICATION if settings.magnification else MPP
 
     def applied_to(self, settings: Settings) -> Settings:
-        """The settings with what was typed, or with no pixel size if nothing was."""
+        """The settings with what was typed, which overrides the file's size, or with none if nothing was."""
         typed = self.number.value.strip()
-        settings = replace(settings, mpp=None, magnification=None)
+        settings = replace(settings, mpp=None, magnification=None, force_mpp=True)
         if not typed:
             return settings
         is_power = self.unit.value == MAGNIFICATION or typed[-1] in "xX×"
