@@ -15,7 +15,7 @@ from napari_hcrf.slides.synthetic import focus_box, synthetic_slide
 from napari_hcrf.store.records import Layout
 from napari_hcrf_training.evaluation.pieces import beside
 
-SOUND = Looks(0.3, 0.6, 0.3, 0, 0.03, 0.03, 0.02, 1.5, 0, 0.3, 0.45, 0.7, 0.01)
+SOUND = Looks(0.3, 0.6, 0.3, 0, 0.03, 0.03, 0.02, 0.6, 0.03, 0.03, 1.5, 0, 0.3, 0.45, 0.7, 0.01)
 
 
 def ballot(description, logits, tissue, is_blurred):

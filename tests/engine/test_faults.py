@@ -58,7 +58,7 @@ def test_a_slide_that_changes_mid_run(classify, tmp_path):
 @pytest.mark.parametrize("name", ["result.json", "runs/*/run.json"])
 def test_newer_and_damaged_records(classify, name):
     path = next(classify().path.glob(name))
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(ResultError, match="newer napari-hcrf"):
         classify()
     path.write_text("{")

@@ -166,6 +166,15 @@ def test_the_papers_backbones_load_in_a_process_that_has_a_window(wait):
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "ResNet"
 
 
+def test_the_dock_does_not_offer_the_commands_size_for_a_slide_that_states_its_own(new_desk):
+    for stated, offered in (((2.0, 2.0), None), (None, 0.5)):
+        workspace = new_desk(
+            slide_from_array(np.full((64, 64, 3), offered is None, np.uint8), spacing_um=stated)
+        ).workspace
+        workspace.settings = Settings(mpp=0.5)
+        assert workspace.given_scale().given_mpp == offered
+
+
 def test_tissue_that_was_not_judged_is_named_and_shown(new_desk, wait, settle, tiny_model):
     pixels = synthetic_slide((900, 1200), cancer=False).read(Box.of((900, 1200)))
     pixels[300:700, 400:800] = blurred(pixels[300:700, 400:800], 5)

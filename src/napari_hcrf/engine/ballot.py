@@ -19,7 +19,7 @@ from napari_hcrf.store.region import Region
 from napari_hcrf.store.run import TISSUE, UNREADABLE, Run
 
 _VOTING_SHARE = 0.1
-_SAMPLED_SHARE = 0.5
+_SAMPLED_SHARE = 0.3
 _LEAST_TISSUE_MM2 = 0.005
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-LOOKS = 13
+LOOKS = 16
 """How many planes `slides.looks.measure` gives."""
 
 

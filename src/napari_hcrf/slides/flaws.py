@@ -13,6 +13,8 @@ from napari_hcrf.slides.stain import density, has_stain_hue
 
 _LEAST_WIDTH_PX = 7
 _LEAST_MM2 = 0.03
+_LEAST_FADED_MM2 = 0.1
+"""Smaller wisps of mucus and fat lie by most tissue."""
 _FAINTEST = 0.008
 _FAINT = 0.15
 _OPAQUE = 2.2
@@ -44,7 +46,8 @@ def hidden_tissue(
         box = box.grow(_LEAST_WIDTH_PX).clip(Box.of(tissue.shape))
         core = cores[box.slices] == number
         blot = ndimage.maximum_filter(core, _LEAST_WIDTH_PX)
-        if blot.sum() * mpp**2 / 1e6 < _LEAST_MM2:
+        area_mm2 = blot.sum() * mpp**2 / 1e6
+        if area_mm2 < _LEAST_MM2:
             continue
         touches_tissue = (ndimage.maximum_filter(blot, 5) & tissue[box.slices]).any()
         flaw = _from_afar(density(overview[box.slices], glass), core, touches_tissue)
@@ -52,7 +55,8 @@ def hidden_tissue(
             places = np.argwhere(core) + box[:2]
             places = places[np.linspace(0, len(places) - 1, _SAMPLES + 2)[1:-1].astype(int)]
             flaw = _from_near(_looks_at(slide, (places + 0.5) * mpp, glass))
-        found[box.slices][blot] = flaw
+        if flaw != Flaw.FADED or area_mm2 >= _LEAST_FADED_MM2:
+            found[box.slices][blot] = flaw
     return found
 
 
@@ -72,20 +76,15 @@ def _from_afar(densities: np.ndarray, core: np.ndarray, touches_tissue: bool) ->
 def _from_near(looks: Looks) -> Flaw:
     """Dust, shadows and the shading of the glass are smooth."""
     usual = Looks(*np.median(looks, axis=(1, 2)))
-    texture = np.sqrt(max(usual.finest + usual.middle, 0))
-    if usual.blocks > 0.15 and texture > 0.02:
+    texture = np.sqrt(max(usual.inner_finest + usual.inner_middle, 0))
+    if usual.blocks > 0.15 and usual.finest + usual.middle > 0.02**2:
         return Flaw.COMPRESSED
     # Noise is all in the finest detail.
     is_cellular = (
-        texture > max(0.33 * usual.green, 0.006)
-        and usual.finest < 2.5 * usual.middle
-        and usual.peak < 4 * usual.green
+        texture > max(0.24 * usual.inner_green, 0.0035) and usual.inner_finest < 3.5 * usual.inner_middle
     )
-    return (
-        Flaw.FADED
-        if usual.green < _FAINT and is_cellular and has_stain_hue(np.array(usual[:3]))
-        else Flaw.NONE
-    )
+    is_faint = usual.green < _FAINT and usual.peak < 5 * usual.green
+    return Flaw.FADED if is_faint and is_cellular and has_stain_hue(np.array(usual[:3])) else Flaw.NONE
 
 
 def _looks_at(slide: Slide, centres_um: np.ndarray, glass: tuple[float, ...]) -> Looks:

@@ -30,6 +30,10 @@ class Looks(NamedTuple):
     middle: np.ndarray
     coarsest: np.ndarray
     """The variance of the green density between 1 and 2, between 4 and 8, and beyond 8 sample pixels."""
+    inner_green: np.ndarray
+    inner_finest: np.ndarray
+    inner_middle: np.ndarray
+    """Medians of the same over the blocks that hold most stain, which a fragment's cut edge cannot sway."""
     peak: np.ndarray
     """The highest green density, which is that of the nuclei where there are any."""
     cyan: np.ndarray
@@ -72,12 +76,24 @@ def measure(
         *colours.mean(-1),
         foreign,
         *bands,
+        *_inner(levels, min(pool * mpp / HIGH_POWER_MPP, 1)),
         levels[1].max(axis=(-2, -1)),
         cyan,
         *_extreme_hues(colours),
         _blockiness(samples[..., 1], periods),
     )
     return Looks(*np.array(planes, np.float32))
+
+
+def _inner(levels: list[np.ndarray], middle_factor: float) -> np.ndarray:
+    """Over blocks of 8 sample pixels, leaving out those under half as dense as the densest quarter."""
+    finest = _pool(np.square(levels[0]), 2) - np.square(levels[1])
+    middle = _pool(np.square(levels[2]), 2) - np.square(levels[3])
+    planes = np.array([levels[3], _pool(_pool(finest, 2), 2), middle * middle_factor])
+    planes = planes.reshape(*planes.shape[:3], -1)
+    is_inner = planes[0] >= 0.5 * np.sort(planes[0])[..., [3 * planes.shape[-1] // 4]]
+    ranked = np.sort(np.where(is_inner, planes, np.inf))
+    return np.take_along_axis(ranked, (is_inner.sum(-1, keepdims=True) - 1)[None] // 2, -1)[..., 0]
 
 
 def _extreme_hues(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
