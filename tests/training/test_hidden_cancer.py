@@ -41,7 +41,7 @@ def test_spoilt_and_small_cancers_are_counted(tmp_path, tiny_model):
 
     degraded = hidden_cancer.degraded_cancers(observations, settings, no_bars)
     assert degraded["unchanged"]["abnormal"]["value"] == 1
-    faded = degraded["faded to 10%"]
-    assert (faded["missed"]["value"], faded["reasons"]) == (1, {"review: partly-faded": 1})
+    fogged = degraded["blurred by σ 30 µm"]
+    assert (fogged["cleared"]["count"], fogged["abnormal"]["count"], fogged["cleared"]["of"]) == (0, 0, 1)
     foci = hidden_cancer.small_foci(observations, settings, no_bars)
     assert [(each["cleared"]["count"], each["cleared"]["of"]) for each in foci.values()] == [(0, 1)] * 2

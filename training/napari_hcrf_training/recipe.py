@@ -123,9 +123,9 @@ class Recipe(Strict):
     attention: bool = True
     """Whether the classifier sees attention patches twice. Off only to measure what that is worth."""
     sensitivity: Share = 0.97
-    """The share of validation cancer fields that the limits aim to call abnormal."""
-    cleared_share: Share = 0.6
-    alarm_share: Share = 0.06
+    """The share of held-out cancer fields that the limits aim to call abnormal."""
+    cleared_share: Share = 0.75
+    alarm_share: Share = 0.08
     flagged_share: Share = 0.003
     """Of held-out benign slides: those to clear, those that may be abnormal, and how much of the median one
     may be in the attention. With ten such slides or more, these set the limits and the threshold."""

@@ -15,6 +15,7 @@ _LEARNING_RATE = 2e-3
 _DROPOUT = 0.2
 _KEEPING = 1.0
 _KEEPING_CANCER = 4.0
+_KEEPING_CORRECTIONS = 4.0
 _MARGIN = 2.0
 _CAUTION = 0.06
 
@@ -40,6 +41,7 @@ def fit_adapter(trunk: Trunk, sites: Sites, memory: Tensor, cut: float, is_first
         learnt, drift = changes[:_BATCH], changes[_BATCH:] - kept[recalled]
         # Rejected false alarms pull down whatever resembles them, so a fall where there is cancer costs most.
         cost = _KEEPING + _KEEPING_CANCER * suspicion[recalled] * (drift < 0)
+        cost = cost + _KEEPING_CORRECTIONS * (recalled >= SITES).to(cost.device)[:, None]
         value = _loss(batch, batch.logits + learnt, cut) + (cost * drift.square()).mean(1).sum() / _BATCH
         # A few outlines are a noisy guide to where tumour ends, so they move the model only so far.
         value = value + _CAUTION * (learnt.square() * batch.in_cancer_field[:, None]).mean()

@@ -17,6 +17,8 @@ from napari_hcrf_training.recipe import Recipe
 
 _THRESHOLDS = np.arange(10, 91, 2) / 100
 _SHRINKAGE = 0.002
+_HOPELESS = 0.1
+"""A floor under each image's likelihood, so that a few that are wholly wrong do not flatten a line."""
 _CANDIDATES = 40
 _ENOUGH_SLIDES = 10
 _ABNORMAL_MARGIN = 1.5
@@ -47,7 +49,7 @@ def with_lines(description: Description, recipe: Recipe, observations: Sequence[
             job = _its_job(detector, recipe, ballots)
             if len({item.label for item, _ in job}) == 2:
                 lines["signet_calibration" if detector.head == SIGNET else "calibration"] = _fit_line(
-                    detector, job
+                    detector, job, recipe.sensitivity
                 )
             elif detector in description.detectors(names):
                 raise DataError(f"The held-out images need both classes for {detector.name}.")
@@ -93,12 +95,12 @@ def _threshold_for_slides(observations: Sequence[Observation], recipe: Recipe) -
 
 
 def _its_job(detector: Detector, recipe: Recipe, ballots: Ballots) -> Ballots:
-    """What a detector must get right: benign images, and the cancers that no other is there for."""
+    """What a detector must get right: benign images, and the cancers that it is the finest to learn from."""
     finest = list(detector.weights)[-1]
 
     def is_own(item: Item, ballot: Ballot) -> bool:
         learners = [name for name in ballot.layout.scales if recipe.schedules[name].uses(item)]
-        return learners[-1:] == [finest] and (item.kind == "signet") == (detector.head == SIGNET)
+        return learners[-1:] == [finest] and (detector.head != SIGNET or item.kind == "signet")
 
     seen = [pair for pair in ballots if detector.name in pair[1].layout.detectors]
     cancers = [pair for pair in seen if pair[0].label == "abnormal"]
@@ -107,8 +109,11 @@ def _its_job(detector: Detector, recipe: Recipe, ballots: Ballots) -> Ballots:
     )
 
 
-def _fit_line(detector: Detector, ballots: Ballots) -> Calibration:
-    """Logistic regression on each image's worst field, in which the classes count equally."""
+def _fit_line(detector: Detector, ballots: Ballots, sensitivity: float) -> Calibration:
+    """Logistic regression on each image's worst field, in which the classes count equally.
+
+    Where benign slides are too few to set limits, it is raised until this share of cancers reach even odds.
+    """
     groups = [(item.label == "abnormal", item.source) for item, _ in ballots]
     sizes = Counter(groups)
     evidence = np.array([_candidates(ballot, detector) for _, ballot in ballots])
@@ -118,9 +123,14 @@ def _fit_line(detector: Detector, ballots: Ballots) -> Calibration:
 
     def cost(line: np.ndarray) -> float:
         margins = np.where(truth, 1, -1) * ((evidence @ line[:3]).max(1) + line[3])
-        return float(-weight @ special.log_expit(margins) + _SHRINKAGE * line[:3] @ line[:3])
+        likelihoods = _HOPELESS + (1 - _HOPELESS) * special.expit(margins)
+        return float(-weight @ np.log(likelihoods) + _SHRINKAGE * line[:3] @ line[:3])
 
-    line = optimize.minimize(cost, (1, 1, 1, -5), bounds=[(0, None)] * 3 + [(None, None)]).x.round(4)
+    line = optimize.minimize(cost, (1, 1, 1, -5), bounds=[(0, None)] * 3 + [(None, None)]).x
+    if sum(item.is_slide and item.label == "normal" for item, _ in ballots) < _ENOUGH_SLIDES:
+        weak = np.quantile((evidence[truth] @ line[:3]).max(1), 1 - sensitivity)
+        line[3] = max(line[3], -weak)
+    line = line.round(4)
     return Calibration(focus=line[0], cpel=line[1], attention=line[2], intercept=line[3])
 
 
