@@ -1,4 +1,5 @@
-"""The shipped models on real validation images. These guard the pipeline; the cards hold the test figures."""
+"""The shipped models on real validation images. `gastric` has learnt from them, so these only guard the
+pipeline; the cards hold the test figures."""
 
 import os
 import subprocess
@@ -12,6 +13,8 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf_training.data.checks import load_split
+from napari_hcrf_training.evaluation import pieces
+from napari_hcrf_training.evaluation.changes import DEGRADATIONS
 from napari_hcrf_training.evaluation.evaluate import dice
 from napari_hcrf_training.observe import observe
 
@@ -42,6 +45,22 @@ def test_gastric_clears_a_benign_stomach_but_not_a_small_focus_in_it(shared_data
         pixels = slide.read(Box.of(slide.shape))
         pixels[2000:2600, 1200:1800] = field.read(Box(100, 100, 700, 700), field.step_at(1.0))
     assert napari_hcrf.classify(pixels, 1.0).verdict in ("abnormal", "review")
+
+
+@pytest.mark.parametrize(
+    "change", ["blurred by σ 1 µm", "faded to 50%", "JPEG at quality 40", "faded to 10%"]
+)
+def test_gastric_does_not_clear_spoilt_signet_ring_cells_beside_sharp_tissue(shared_data, change):
+    host = pieces.benign_piece(next(iter(load_split([shared_data / "atlas"], "val"))), 700)
+    assert napari_hcrf.classify(host, 1.0).verdict == "normal"
+    for _, piece in pieces.cancer_pieces(load_split([shared_data / "signet"], "val"), 500, 0.1):
+        assert napari_hcrf.classify(pieces.beside(host, DEGRADATIONS[change](piece)), 1.0).verdict != "normal"
+
+
+def test_gastric_scores_a_pyramid_as_its_level_0(shared_data):
+    with open_slide(shared_data / "atlas/images/erosion.tif") as slide:
+        pyramid, flat = (napari_hcrf.classify(each, 1.0) for each in (slide, slide.read(Box.of(slide.shape))))
+    assert flat.score == pytest.approx(pyramid.score, rel=0.05)
 
 
 def test_int8_agrees_on_a_cpu_without_vnni(cancers):

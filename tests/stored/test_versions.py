@@ -10,7 +10,7 @@ from napari_hcrf.exchange.export import export
 from napari_hcrf.geometry import Box
 from napari_hcrf.models.runner import runner_for
 from napari_hcrf.settings import Settings
-from napari_hcrf.slides.synthetic import sample_slide
+from napari_hcrf.slides.synthetic import sample_slide, synthetic_slide
 from napari_hcrf.store.mask import CorrectedMask
 from napari_hcrf.store.opinion import load_opinion
 from napari_hcrf.store.result import Result
@@ -23,6 +23,7 @@ def test_a_version_1_result(tmp_path):
     run, mask, opinion = result.current_run(), CorrectedMask(result), load_opinion(result.path)
     assert (run.summary().verdict, run.summary().score) == ("abnormal", pytest.approx(0.98629, abs=1e-5))
     assert run.maps(Box.of(run.layout.shape)).attention(0.5).sum() == 56_608
+    assert [len(planes) for planes in run.cells()] == [2, 2, 7]
     assert (opinion.verdict, opinion.note, opinion.threshold) == ("review", "Synthetic; 合成", 0.6)
     assert mask.read(Box.of(result.record.shape)).sum() == 735_075
     assert [(each.kind, each.undone) for each in mask.corrections.history()] == [
@@ -43,3 +44,18 @@ def test_a_version_2_model(precision):
     """It is untrained, and has every kind of network."""
     runner = runner_for(Settings(str(VERSION_1.with_name("version-2") / "model"), precision=precision))
     assert float(runner.probe().abs().sum()) == pytest.approx(5154, rel=2e-3)
+
+
+def test_a_version_3_model():
+    """It is untrained, with scales that weigh each other, a ConvNeXt and a signet ring head."""
+    slide, model = synthetic_slide((500, 500), seed=1), VERSION_1.with_name("version-3") / "model"
+    found = napari_hcrf.classify(slide, model=model, precision="float32")
+    assert (found.score, found.probability.sum()) == pytest.approx((0.04782, 7637.8), rel=2e-3)
+
+
+def test_a_version_2_run(tmp_path):
+    stored = VERSION_1.with_name("version-3") / "blurred.hcrf"
+    run = Result(shutil.copytree(stored, tmp_path / stored.name)).current_run()
+    (unjudged,) = run.summary().unjudged
+    assert (run.summary().reason, unjudged.flaw, len(unjudged.boxes)) == ("partly-blurred", "blurred", 4)
+    assert [len(planes) for planes in run.cells()] == [2, 2, 16]

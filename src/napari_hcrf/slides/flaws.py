@@ -39,6 +39,8 @@ def hidden_tissue(
     Blurred or inked far enough, tissue looks like pen; faded, like glass; and compressed, like dust.
     """
     marked = (overview[..., 1] <= int(glass[1] * np.exp(-_FAINTEST))) & ~tissue
+    # Lumens are as clear as glass, and would break a faint fragment into specks.
+    marked = (marked | (ndimage.uniform_filter(marked * np.uint8(100), 5) >= 55)) & ~tissue
     cores, _ = ndimage.label(ndimage.minimum_filter(marked, _LEAST_WIDTH_PX, mode="nearest"))
     found = np.zeros(tissue.shape, np.uint8)
     for number, (rows, columns) in enumerate(ndimage.find_objects(cores), 1):

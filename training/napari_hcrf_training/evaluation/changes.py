@@ -17,7 +17,7 @@ _INKS = {"blue": (1.0, 0.7, 0.15), "green": (1.0, 0.3, 0.7), "black": (1.0, 1.0,
 
 def stained(pixels: np.ndarray, strength: float, glass: int = 255) -> np.ndarray:
     """With its optical density multiplied."""
-    return (glass * (np.arange(256).clip(0, glass) / glass) ** strength).round().astype(np.uint8)[pixels]
+    return (glass * (np.arange(256).clip(1, glass) / glass) ** strength).round().astype(np.uint8)[pixels]
 
 
 def compressed(pixels: np.ndarray, quality: int) -> np.ndarray:
