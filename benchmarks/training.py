@@ -13,7 +13,7 @@ from napari_hcrf_training.data.checks import load_split
 from napari_hcrf_training.fitting.stages import Stages
 from napari_hcrf_training.recipe import load_recipe
 
-SHORT = {"steps": 20, "mining_rounds": 0, "pretrained": False}
+SHORT = {"steps": 20, "wide_share": 0, "mining_rounds": 0, "pretrained": False}
 
 
 @contextmanager
@@ -27,8 +27,8 @@ def timing(title):
 
 if __name__ == "__main__":
     recipe, items = load_recipe("gastric"), load_split([Path(folder) for folder in sys.argv[1:]], "train")
-    print("Steps in the whole recipe:", *(each.steps for each in recipe.schedules.values()))
+    print("Steps after the folds:", *(each.steps for each in recipe.schedules.values()))
     schedules = {name: each.model_copy(update=SHORT) for name, each in recipe.schedules.items()}
-    recipe = recipe.model_copy(update={"schedules": schedules})
+    recipe = recipe.model_copy(update={"schedules": schedules, "folds": 1})
     with tempfile.TemporaryDirectory() as folder:
-        Stages(Model(recipe.model), recipe, items, Path(folder), timing).train_convolutions()
+        Stages(Model(recipe.model), recipe, recipe.with_signet_marks(items), Path(folder), timing).train_convolutions()
