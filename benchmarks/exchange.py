@@ -74,7 +74,7 @@ def make_result(store: Path, slide: Slide) -> Result:
         if tissue.any():
             logits = ndimage.map_coordinates(noise, places / 64, order=1)
             values = (CERTAIN * tissue / (1 + np.exp(-logits))).astype(np.uint16)
-            cells = Cells.unstack(np.zeros((Cells.planes(1), *tile.scale(1 / 64).shape), np.float32))
+            cells = Cells.unstack(np.zeros((Cells.planes(1), *tile.scale(1 / 64).shape), np.float32), 1)
             potentials = np.zeros((4, *tile.shape), np.uint8)
             run.write_tile(tile, Maps(values, values, tissue.astype(np.uint16)), potentials, cells)
     run.note_request(None, Summary(verdict="abnormal", reason="carcinoma-found", score=1.0, cpel="abnormal"))

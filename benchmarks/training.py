@@ -31,4 +31,6 @@ if __name__ == "__main__":
     schedules = {name: each.model_copy(update=SHORT) for name, each in recipe.schedules.items()}
     recipe = recipe.model_copy(update={"schedules": schedules, "folds": 1})
     with tempfile.TemporaryDirectory() as folder:
-        Stages(Model(recipe.model), recipe, recipe.with_signet_marks(items), Path(folder), timing).train_convolutions()
+        Stages(
+            Model(recipe.model), recipe, recipe.with_signet_marks(items), Path(folder), timing
+        ).train_convolutions()
