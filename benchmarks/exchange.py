@@ -26,10 +26,11 @@ from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.slides.synthetic import synthetic_slide
-from napari_hcrf.store.corrections import Corrections, Mark, Stamp
+from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.records import Layout, Provenance
 from napari_hcrf.store.result import Result
 from napari_hcrf.store.run import CERTAIN, Maps
+from napari_hcrf.store.stamps import Mark, Stamp
 
 EXPORTS = (
     "overlay.jpg mask.png mask.tif mask.ome.zarr probability.ome.tif "

@@ -19,7 +19,7 @@ from qtpy.QtCore import QEventLoop, QPoint, Qt, QTimer
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
-from napari_hcrf.gui.drawing import WET_TUMOUR
+from napari_hcrf.gui.layers.drawing import WET_TUMOUR
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.synthetic import focus_box, synthetic_slide

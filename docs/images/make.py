@@ -18,11 +18,11 @@ def make(model: str, scratch: Path, out: Path) -> None:
     import napari
     from qtpy.QtWidgets import QApplication
 
-    from napari_hcrf.gui.drawing import ATTENTION, ERASED, PROBABILITY, WET_TUMOUR
     from napari_hcrf.gui.launch import open_in_viewer
+    from napari_hcrf.gui.layers.drawing import ATTENTION, ERASED, PROBABILITY, WET_TUMOUR
+    from napari_hcrf.review.selection import select
     from napari_hcrf.settings import Settings
     from napari_hcrf.slides.synthetic import focus_box, write_synthetic
-    from napari_hcrf.store.selection import select
 
     settings, viewer = Settings(model=model), napari.Viewer()
     viewer.window.resize(1366, 740)

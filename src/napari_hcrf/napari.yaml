@@ -8,7 +8,7 @@ contributions:
       python_name: napari_hcrf.gui.dock:Classify
     - id: napari-hcrf.read
       title: Open a slide
-      python_name: napari_hcrf.gui.reader:get_reader
+      python_name: napari_hcrf.gui.opening:get_reader
     - id: napari-hcrf.sample
       title: Open the synthetic slide
       python_name: napari_hcrf.gui.sample:synthetic_sample

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 from napari_hcrf import classify
 from napari_hcrf.cli import app, review
 from napari_hcrf.errors import SlideError
+from napari_hcrf.review.selection import select
 from napari_hcrf.slides.synthetic import write_synthetic
-from napari_hcrf.store.selection import select
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_hcrf
-from napari_hcrf.engine.ballot import Ballot
+from napari_hcrf.engine.tally import Ballot
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.models.catalogue import model_folder, read_description
-from napari_hcrf.slides.looks import Looks
 from napari_hcrf.slides.synthetic import focus_box, synthetic_slide
+from napari_hcrf.slides.tissue.looks import Looks
 from napari_hcrf.store.records import Layout
 from napari_hcrf_training.evaluation.pieces import beside
 

@@ -7,9 +7,10 @@ import tifffile
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.slides.opening import open_slide
-from napari_hcrf.store.corrections import Corrections, Mark, Stamp
+from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.result import Result
 from napari_hcrf.store.run import TISSUE, UNREADABLE
+from napari_hcrf.store.stamps import Mark, Stamp
 
 SHAPE = 600, 900
 PINK = 230, 160, 200

@@ -15,9 +15,10 @@ from napari_hcrf.exchange.export import export
 from napari_hcrf.exchange.table import write_csv
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.opening import open_slide
-from napari_hcrf.store.corrections import Corrections, Mark, Stamp
+from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.opinion import change_opinion
 from napari_hcrf.store.region import Region
+from napari_hcrf.store.stamps import Mark, Stamp
 
 NORMAL = {"verdict": "normal", "reason": "nothing-found"}
 

@@ -12,12 +12,12 @@ from napari_hcrf import classify
 from napari_hcrf.errors import ExchangeError, SettingsError, SlideError, UnreadableRegionError
 from napari_hcrf.exchange import palette
 from napari_hcrf.exchange.export import export
+from napari_hcrf.exchange.export.legend import scale_bar
 from napari_hcrf.exchange.importing import import_annotation
-from napari_hcrf.exchange.legend import scale_bar
 from napari_hcrf.geometry import Box
+from napari_hcrf.review.known import CorrectedMask
 from napari_hcrf.slides.opening import find_slides, open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import write_synthetic
-from napari_hcrf.store.mask import CorrectedMask
 from napari_hcrf.store.opinion import change_opinion
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.result import Result

@@ -7,10 +7,10 @@ import tifffile
 from PIL import Image
 
 from napari_hcrf.errors import ExchangeError, SettingsError
-from napari_hcrf.exchange import mask_file
 from napari_hcrf.exchange.export import export
-from napari_hcrf.exchange.importing import Import, import_annotation
-from napari_hcrf.store.corrections import Corrections, Mark
+from napari_hcrf.exchange.importing import Import, import_annotation, mask_file
+from napari_hcrf.store.corrections import Corrections
+from napari_hcrf.store.stamps import Mark
 
 
 @pytest.fixture

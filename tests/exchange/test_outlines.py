@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_hcrf.errors import ExchangeError
-from napari_hcrf.exchange import outlines
-from napari_hcrf.exchange.classes import guess
-from napari_hcrf.exchange.outline import Frame
-from napari_hcrf.exchange.outlines import read_outlines
-from napari_hcrf.store.corrections import Mark
+from napari_hcrf.exchange.importing import outlines
+from napari_hcrf.exchange.importing.classes import guess
+from napari_hcrf.exchange.importing.outline import Frame
+from napari_hcrf.exchange.importing.outlines import read_outlines
+from napari_hcrf.store.stamps import Mark
 
 FRAME = Frame((100, 200), spacing_um=(0.5, 0.25), centre_nm=(-1000, 8000))
 

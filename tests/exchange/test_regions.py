@@ -7,16 +7,16 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_hcrf.exchange import tracing
-from napari_hcrf.exchange.export import export
-from napari_hcrf.exchange.findings import Findings
+from napari_hcrf.exchange.export import export, tracing
+from napari_hcrf.exchange.export.planes import kind_plane
 from napari_hcrf.exchange.importing import import_annotation
-from napari_hcrf.exchange.planes import kind_plane
-from napari_hcrf.exchange.rasterise import Raster
 from napari_hcrf.geometry import Box
+from napari_hcrf.geometry.raster import Raster
+from napari_hcrf.review.reading import Findings
 from napari_hcrf.slides.opening import open_slide
-from napari_hcrf.store.corrections import Corrections, Mark, Stamp
+from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.region import Region
+from napari_hcrf.store.stamps import Mark, Stamp
 
 
 def kinds(result):

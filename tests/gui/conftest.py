@@ -42,7 +42,7 @@ def new_desk(wait, settle):
     """Makes all that is behind a window, without the window, which is much quicker."""
     from napari.components import ViewerModel
 
-    from napari_hcrf.gui.desk import Desk
+    from napari_hcrf.gui.session import Desk
 
     desks = []
 
@@ -68,7 +68,7 @@ def viewer(wait, tmp_path):
     import napari
     from napari.settings import get_settings
 
-    from napari_hcrf.gui.desk import desk_of
+    from napari_hcrf.gui.session import desk_of
 
     get_settings()._config_path = None  # keep out of the user's own preferences
     viewer = napari.Viewer()

@@ -10,8 +10,9 @@ from napari_hcrf.gui import adapting
 from napari_hcrf.models.catalogue import model_names
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.synthetic import synthetic_slide
-from napari_hcrf.store.corrections import Corrections, Mark, Stamp
+from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.result import Result
+from napari_hcrf.store.stamps import Mark, Stamp
 
 STAND_IN = """
 import json, pathlib, sys, time

@@ -10,11 +10,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
+from napari_hcrf.review import marking
+from napari_hcrf.review.known import CorrectedMask
 from napari_hcrf.slides.synthetic import synthetic_slide
-from napari_hcrf.store import marking
-from napari_hcrf.store.corrections import Corrections, Mark
-from napari_hcrf.store.mask import CorrectedMask
+from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.result import Result
+from napari_hcrf.store.stamps import Mark
 
 SHAPE = (600, 900)
 WHOLE = Box.of(SHAPE)
@@ -285,7 +286,7 @@ def test_the_least_certain_field_comes_first(reviewing):
 
 
 def test_every_layer_that_explains_draws_from_the_store(reviewing, settle, look_at):
-    from napari_hcrf.gui.drawing import OVERLAYS
+    from napari_hcrf.gui.layers.drawing import OVERLAYS
 
     desk, _ = reviewing
     workspace = desk.workspace

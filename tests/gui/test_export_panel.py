@@ -10,9 +10,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog
 
 from napari_hcrf.geometry import Box
-from napari_hcrf.gui import export_panel
-from napari_hcrf.gui.export_panel import IN_VIEW, TABLE, ExportPanel
-from napari_hcrf.gui.import_dialog import ImportDialog
+from napari_hcrf.gui.panels import export as export_panel
+from napari_hcrf.gui.panels.export import IN_VIEW, TABLE, ExportPanel
+from napari_hcrf.gui.panels.import_dialog import ImportDialog
 from napari_hcrf.slides.opening import slide_from_array
 from napari_hcrf.store.stamps import Mark, Stamp
 
@@ -110,7 +110,7 @@ def test_cancel_writes_nothing(desk, panel, wait, tmp_path, monkeypatch):
 
 
 def test_the_save_menu_writes_the_whole_result_and_leaves_other_layers_alone(viewer, slide, settle, tmp_path):
-    from napari_hcrf.gui.desk import desk_of
+    from napari_hcrf.gui.session import desk_of
 
     desk = desk_of(viewer)
     desk.workspace.slides.open(slide)

@@ -9,7 +9,7 @@ from PIL import ImageCms
 
 from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Box
-from napari_hcrf.gui.reader import get_reader, layer_data, slide_of
+from napari_hcrf.gui.opening import get_reader, layer_data, slide_of
 from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import synthetic_slide
 

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from napari_hcrf import classify
+from napari_hcrf.engine.worker.client import _opener
 from napari_hcrf.geometry import Box
-from napari_hcrf.gui.inference import _opener
 from napari_hcrf.gui.panels.verdict import describe
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide, slide_from_array
@@ -122,7 +122,7 @@ def test_any_layer_and_a_worklist_give_what_the_command_gives(new_desk, wait, se
 
 def test_the_networks_end_when_the_window_is_killed():
     window = (
-        "import os; from napari_hcrf.gui.inference import Inference, Settings;"
+        "import os; from napari_hcrf.engine.worker.client import Inference, Settings;"
         "it = Inference(print, print); it.warm(Settings()); print(it.process.pid, flush=True); os._exit(0)"
     )
     number = int(subprocess.run([sys.executable, "-c", window], capture_output=True, timeout=120).stdout)

@@ -8,12 +8,12 @@ from PIL import Image
 
 import napari_hcrf
 from napari_hcrf.geometry import Box
+from napari_hcrf.review.selection import select
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides import opening
 from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
 from napari_hcrf.store.opinion import load_opinion
-from napari_hcrf.store.selection import select
 from napari_hcrf.store.stamps import Mark
 
 
@@ -24,7 +24,7 @@ def dock_of(viewer):
 @pytest.fixture
 def cold(monkeypatch):
     """For tests that classify nothing."""
-    monkeypatch.setattr("napari_hcrf.gui.inference.Inference.warm", lambda *_: None)
+    monkeypatch.setattr("napari_hcrf.engine.worker.client.Inference.warm", lambda *_: None)
 
 
 def test_the_manifest_is_valid_and_lists_classify_first(wait):

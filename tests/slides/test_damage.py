@@ -10,9 +10,9 @@ from PIL import Image
 
 from napari_hcrf.errors import SlideError, UnreadableRegionError
 from napari_hcrf.geometry import Box
+from napari_hcrf.slides.backends.scanners import ScannerSource
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.pyramid import lazy_levels
-from napari_hcrf.slides.scanners import ScannerSource
 from napari_hcrf.slides.synthetic import write_synthetic
 
 TILE, INDEX = Box(512, 512, 768, 768), 2 * 8 + 2

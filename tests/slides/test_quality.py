@@ -15,7 +15,7 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.models.model import Model
 from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import synthetic_slide
-from napari_hcrf.slides.tissue import survey
+from napari_hcrf.slides.tissue.finding import survey
 from napari_hcrf_training.evaluation import changes, pieces
 
 SHAPE = (900, 1200)

@@ -13,7 +13,8 @@ from PIL import Image
 
 from napari_hcrf.geometry import Box
 from napari_hcrf.settings import Settings
-from napari_hcrf.slides import blocks, fingerprint
+from napari_hcrf.slides import fingerprint
+from napari_hcrf.slides.backends import blocks
 from napari_hcrf.slides.opening import find_slides, open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import focus_box, synthetic_slide, write_synthetic
 

@@ -12,8 +12,9 @@ from scipy import ndimage
 
 from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
-from napari_hcrf.store import marking
-from napari_hcrf.store.corrections import Corrections, Mark, Stamp
+from napari_hcrf.review import marking
+from napari_hcrf.store.corrections import Corrections
+from napari_hcrf.store.stamps import Mark, Stamp
 
 WHOLE = Box(0, 0, 700, 700)
 
@@ -79,7 +80,8 @@ def test_writers_at_once_lose_nothing(tmp_path):
 def test_a_kill_keeps_every_action_that_was_reported_saved_and_no_half_of_one(tmp_path):
     painter = f"""
 import itertools, pathlib, numpy as np
-from napari_hcrf.store.corrections import Corrections, Stamp
+from napari_hcrf.store.stamps import Stamp
+from napari_hcrf.store.corrections import Corrections
 corrections = Corrections(pathlib.Path({str(tmp_path)!r}))
 for row in itertools.count(corrections.revision()):
     corrections.add("paint", [Stamp(row, column, 1, np.ones((1, 1))) for column in range(20)])

@@ -9,9 +9,9 @@ import napari_hcrf
 from napari_hcrf.exchange.export import export
 from napari_hcrf.geometry import Box
 from napari_hcrf.models.runner import runner_for
+from napari_hcrf.review.known import CorrectedMask
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.synthetic import sample_slide, synthetic_slide
-from napari_hcrf.store.mask import CorrectedMask
 from napari_hcrf.store.opinion import load_opinion
 from napari_hcrf.store.result import Result
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_hcrf.engine.api import Classification, classify_with
-from napari_hcrf.engine.ballot import Ballot
 from napari_hcrf.engine.conclusion import conclude, refusal
 from napari_hcrf.engine.plan import Plan
+from napari_hcrf.engine.tally import Ballot
 from napari_hcrf.geometry import Box
 from napari_hcrf.models.description import Description
 from napari_hcrf.settings import Settings

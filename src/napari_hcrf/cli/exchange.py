@@ -9,7 +9,8 @@ import typer
 
 from napari_hcrf.cli.common import progress_bar
 from napari_hcrf.errors import SettingsError
-from napari_hcrf.exchange.choices import Format, Progress, Style
+from napari_hcrf.exchange.formats import Format, Style
+from napari_hcrf.progress import Progress
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -35,9 +36,9 @@ def export(
 ) -> None:
     """Write a result, with its corrections, for other tools."""
     from napari_hcrf.exchange.export import export as write
-    from napari_hcrf.exchange.findings import find_results
     from napari_hcrf.exchange.table import write_csv
     from napari_hcrf.geometry import Box
+    from napari_hcrf.review.reading import find_results
 
     found = find_results(results)
     if format != "csv" and len(found) > 1:
@@ -81,7 +82,7 @@ def dataset(
 ) -> None:
     """Write the reviewed regions of results as a training set."""
     from napari_hcrf.exchange.dataset import write_dataset
-    from napari_hcrf.exchange.findings import find_results
+    from napari_hcrf.review.reading import find_results
 
     with _progress("Writing fields") as progress:
         count = write_dataset(find_results(results), out, mpp=mpp, progress=progress)

@@ -21,9 +21,9 @@ from napari_hcrf.errors import HcrfError
 from napari_hcrf.settings import Settings
 
 if TYPE_CHECKING:
+    from napari_hcrf.review.results import Shelf
+    from napari_hcrf.review.selection import Selection
     from napari_hcrf.slides.slide import Slide
-    from napari_hcrf.store.selection import Selection
-    from napari_hcrf.store.shelf import Shelf
 
 
 def review(
@@ -41,7 +41,7 @@ def review(
     With no display, print each verdict and write an overlay picture into the working folder.
     """
     from napari_hcrf.models.catalogue import model_folder
-    from napari_hcrf.store.selection import select
+    from napari_hcrf.review.selection import select
 
     settings = Settings(model, mpp, magnification, device, force_mpp=force_mpp)
     check_force(settings)
@@ -94,7 +94,7 @@ def _without_display(selection: "Selection", settings: Settings) -> int:
 def _report(slide: "Slide", shelf: "Shelf", settings: Settings) -> None:
     from napari_hcrf.engine.api import classify_with
     from napari_hcrf.exchange.export import export
-    from napari_hcrf.store.shelf import settings_for
+    from napari_hcrf.review.results import settings_for
 
     with progress_bar(slide.name) as show:
         settings = settings_for(shelf.find(slide), settings.for_size(slide.spacing_um))

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_hcrf.engine.ballot import Ballot
 from napari_hcrf.engine.plan import Plan
+from napari_hcrf.engine.tally import Ballot
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf import cpel
 from napari_hcrf.hcrf.summary import FieldScore, FlawName, Summary, Unjudged
 from napari_hcrf.hcrf.verdict import Findings, decide
 from napari_hcrf.models.description import Description
-from napari_hcrf.slides import quality
-from napari_hcrf.slides.flaws import Flaw
-from napari_hcrf.slides.looks import Looks
 from napari_hcrf.slides.slide import Slide
+from napari_hcrf.slides.tissue import quality
+from napari_hcrf.slides.tissue.flaws import Flaw
+from napari_hcrf.slides.tissue.looks import Looks
 from napari_hcrf.store.records import Layout
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.run import Run

@@ -15,9 +15,9 @@ from napari_hcrf.hcrf.cells import LOOKS
 from napari_hcrf.models.description import Scale
 from napari_hcrf.models.network import Network
 from napari_hcrf.models.runner import Runner
-from napari_hcrf.slides import looks
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide
+from napari_hcrf.slides.tissue import looks
 
 
 class Seen(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from napari_hcrf.geometry import Box
 from napari_hcrf.models.description import Description
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf.slides.tissue import Survey, survey
+from napari_hcrf.slides.tissue.finding import Survey, survey
 from napari_hcrf.store.records import Layout
 from napari_hcrf.store.region import Region
 

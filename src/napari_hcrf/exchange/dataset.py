@@ -11,11 +11,11 @@ import numpy as np
 from PIL import Image
 
 from napari_hcrf.errors import ExchangeError
-from napari_hcrf.exchange.choices import Progress, part, silent
 from napari_hcrf.exchange.destination import new_folder, refuse_inputs
-from napari_hcrf.exchange.findings import AnyResult, Findings
-from napari_hcrf.exchange.planes import UNKNOWN
+from napari_hcrf.exchange.export.planes import UNKNOWN
 from napari_hcrf.geometry import Box, Pair
+from napari_hcrf.progress import Progress, part, silent
+from napari_hcrf.review.reading import AnyResult, Findings
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide

@@ -6,8 +6,8 @@ rise steadily in lightness, which keeps their order for every kind of colour bli
 
 import numpy as np
 
-from napari_hcrf.store.corrections import Mark
 from napari_hcrf.store.run import CERTAIN
+from napari_hcrf.store.stamps import Mark
 
 BAND_EDGES = (0.5, 0.6, 0.7, 0.8, 0.9)
 """Where each band starts. Below the first is clear, and the last includes 1."""

@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from napari_hcrf.exchange.choices import Progress, check_suffix, silent
 from napari_hcrf.exchange.destination import new_file, refuse_inputs
-from napari_hcrf.exchange.findings import AnyResult, Findings
+from napari_hcrf.exchange.formats import check_suffix
+from napari_hcrf.progress import Progress, silent
+from napari_hcrf.review.reading import AnyResult, Findings
 
 COLUMNS = (
     "image",

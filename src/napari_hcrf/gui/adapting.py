@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
+from napari_hcrf.engine.worker.client import start_python
 from napari_hcrf.errors import ModelError
-from napari_hcrf.exchange.choices import Progress, part
 from napari_hcrf.exchange.dataset import write_dataset
-from napari_hcrf.gui.inference import start_python
+from napari_hcrf.progress import Progress, part
 from napari_hcrf.settings import home
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.records import writing

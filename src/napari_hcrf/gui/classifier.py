@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from qtpy.QtCore import QObject, Signal
 
 from napari_hcrf.engine.progress import Progress
+from napari_hcrf.engine.worker.client import Inference, Job
 from napari_hcrf.gui.background import QUEUED, emitter
-from napari_hcrf.gui.inference import Inference, Job
 
 
 class Classifier(QObject):

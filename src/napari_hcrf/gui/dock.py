@@ -9,23 +9,23 @@ from magicgui.widgets import ComboBox, Container, Label, PushButton
 from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget
 
 from napari_hcrf.errors import HcrfError, SettingsError
-from napari_hcrf.gui.desk import desk_of
-from napari_hcrf.gui.export_panel import ExportPanel
 from napari_hcrf.gui.panels.adapt import AdaptPanel
 from napari_hcrf.gui.panels.edit import EditPanel
+from napari_hcrf.gui.panels.export import ExportPanel
+from napari_hcrf.gui.panels.foci import RegionsPanel
 from napari_hcrf.gui.panels.layers import LayersPanel
 from napari_hcrf.gui.panels.legend import Legend
 from napari_hcrf.gui.panels.opinion import OpinionPanel
 from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, WHOLE, as_text, keyless
 from napari_hcrf.gui.panels.pixel_size import PixelSize
-from napari_hcrf.gui.panels.regions import RegionsPanel
 from napari_hcrf.gui.panels.sections import Sections
 from napari_hcrf.gui.panels.slides import SlidesPanel
 from napari_hcrf.gui.panels.status import StatusLines
 from napari_hcrf.gui.panels.verdict import VerdictCard
+from napari_hcrf.gui.session import desk_of
 from napari_hcrf.models.catalogue import model_names
+from napari_hcrf.review.slide_review import Case
 from napari_hcrf.settings import Settings
-from napari_hcrf.store.case import Case
 
 _WIDTH_PX = 350
 _BUTTON_STYLE = """

@@ -8,9 +8,9 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 
 from napari_hcrf.errors import HcrfError
-from napari_hcrf.exchange.choices import Progress
 from napari_hcrf.gui.background import Latest, emitter
-from napari_hcrf.gui.workspace import Workspace
+from napari_hcrf.gui.current import Workspace
+from napari_hcrf.progress import Progress
 
 
 class ExportJob(QObject):

@@ -3,12 +3,12 @@
 import napari
 from qtpy.QtWidgets import QApplication
 
-from napari_hcrf.gui.desk import desk_of
 from napari_hcrf.gui.dock import Classify
+from napari_hcrf.gui.session import desk_of
+from napari_hcrf.review.selection import Selection
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.synthetic import sample_slide
-from napari_hcrf.store.selection import Selection
 
 
 def open_in_viewer(selection: Selection, settings: Settings, viewer: napari.Viewer | None = None) -> Classify:

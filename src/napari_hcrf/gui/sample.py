@@ -1,6 +1,6 @@
 """The entry under File > Open Sample."""
 
-from napari_hcrf.gui.reader import LayerData, shown
+from napari_hcrf.gui.opening import LayerData, shown
 from napari_hcrf.slides.synthetic import sample_slide
 
 

@@ -6,7 +6,7 @@ from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_hcrf.gui.background import QUEUED, emitter
-from napari_hcrf.store.editor import Editor
+from napari_hcrf.review.editor import Editor
 
 NOT_SAVED = "Not saved."
 _RETRY_MS = 2000

@@ -9,14 +9,14 @@ from pathlib import Path
 from qtpy.QtCore import QObject, Signal
 
 from napari_hcrf.engine.progress import Progress
+from napari_hcrf.engine.worker.client import Job
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest
-from napari_hcrf.gui.inference import Job
-from napari_hcrf.gui.workspace import Workspace
+from napari_hcrf.gui.current import Workspace
+from napari_hcrf.review.results import Standing, settings_for, standing_of
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf.store.shelf import Standing, settings_for, standing_of
 
 
 @dataclass(eq=False)

@@ -7,11 +7,11 @@ from napari.utils.notifications import show_warning
 from qtpy.QtWidgets import QApplication
 
 from napari_hcrf.errors import ExchangeError
-from napari_hcrf.exchange.choices import SUFFIXES, Format
 from napari_hcrf.exchange.export import export
-from napari_hcrf.gui.drawing import PROBABILITY
-from napari_hcrf.gui.overlays import RESULT_KEY
-from napari_hcrf.gui.workspace import Workspace
+from napari_hcrf.exchange.formats import SUFFIXES, Format
+from napari_hcrf.gui.current import Workspace
+from napari_hcrf.gui.layers.drawing import PROBABILITY
+from napari_hcrf.gui.layers.overlays import RESULT_KEY
 
 _DOCUMENTS: tuple[Format, ...] = ("geojson", "asap", "report", "csv")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_hcrf.geometry import Box
-from napari_hcrf.slides.arrays import ArraySource
+from napari_hcrf.slides.backends.arrays import ArraySource
 from napari_hcrf.slides.colour import spread
 from napari_hcrf.slides.source import Source
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from napari_hcrf.errors import UnreadableRegionError
 from napari_hcrf.geometry import Box, Shape
-from napari_hcrf.slides.blocks import Blocks
+from napari_hcrf.slides.backends.blocks import Blocks
 from napari_hcrf.slides.source import Source, Wrapper
 
 FACTOR = 4

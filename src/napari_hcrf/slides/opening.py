@@ -11,8 +11,9 @@ import numpy as np
 
 from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Pair
-from napari_hcrf.slides import dicom, fingerprint
-from napari_hcrf.slides.arrays import ArraySource, guess_axes
+from napari_hcrf.slides import fingerprint
+from napari_hcrf.slides.backends import dicom
+from napari_hcrf.slides.backends.arrays import ArraySource, guess_axes
 from napari_hcrf.slides.formats import SUFFIXES, ZARR_METADATA, kind_of, listing, parts_of
 from napari_hcrf.slides.levels import Completed
 from napari_hcrf.slides.limits import NotOnePictureError
@@ -101,32 +102,32 @@ def _back_end(path: Path) -> Opened:
     kind, name, files = kind_of(path), path.name, [path]
     source: Source
     if kind == "zarr":
-        from napari_hcrf.slides.ome_zarr import ZarrSource
+        from napari_hcrf.slides.backends.ome_zarr import ZarrSource
 
         source = ZarrSource(path)
         return Opened(
             source, name, source.metadata_files, partial(fingerprint.of_chunks, source.pixel_folder, source)
         )
     if kind == "tiff":
-        from napari_hcrf.slides.tiff import open_tiff
+        from napari_hcrf.slides.backends.tiff import open_tiff
 
         source = open_tiff(path)
     elif kind in ("png", "jpeg", "bmp"):
-        from napari_hcrf.slides.pictures import open_picture
+        from napari_hcrf.slides.backends.pictures import open_picture
 
         source = open_picture(path, kind)
     elif kind == "czi":
-        from napari_hcrf.slides.czi import CziSource
+        from napari_hcrf.slides.backends.czi import CziSource
 
         source = CziSource(path)
     elif kind in ("dicom", "folder"):
-        from napari_hcrf.slides.scanners import ScannerSource
+        from napari_hcrf.slides.backends.scanners import ScannerSource
 
         files, alone = dicom.files_of(path)
         name = files[0].parent.name if alone else files[0].name
         source = ScannerSource(files[0])
     elif kind == "scanner":
-        from napari_hcrf.slides.scanners import ScannerSource, companions
+        from napari_hcrf.slides.backends.scanners import ScannerSource, companions
 
         if path.suffix.lower() == ".mrxs" and not path.with_suffix("").is_dir():
             raise SlideError(f"its folder {path.stem} is not beside it")

@@ -6,11 +6,8 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, Step
 from napari_hcrf.store.actions import ActionLog
-from napari_hcrf.store.stamps import Mark, Stamp, Step
-
-__all__ = ["Corrections", "Mark", "Stamp"]
 
 _TILE = 512
 _CACHED_TILES = 128

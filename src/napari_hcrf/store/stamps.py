@@ -9,13 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_hcrf.geometry import Box, Pair
+from napari_hcrf.geometry import Box, Pair, Step, as_pair, between, centres
 
 PIECE = 512
 """The longest side of a stored stamp."""
-
-Step = int | Pair
-"""A grid whose corner is the slide's, given by the level-0 pixels that one of its pixels spans."""
 
 
 class Mark(IntEnum):
@@ -38,23 +35,6 @@ _AFTER = np.array(
     [[0, 1, 2, 3], [1, 1, 1, 1], [2, 2, 2, 2], [3, 3, 3, 3], [0, 0, 0, 0], [1, 1, 2, 1], [2, 1, 2, 1]],
     np.uint8,
 )
-
-
-def as_pair(step: Step) -> Pair:
-    return step if isinstance(step, tuple) else (step, step)
-
-
-def centres(box: Box, step: Step, grid: Pair = (1, 1)) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of `grid` that hold the centres of `box`'s pixels."""
-    down, across = as_pair(step)
-    rows = (np.arange(box.top, box.bottom) + 0.5) * down / grid[0]
-    columns = (np.arange(box.left, box.right) + 0.5) * across / grid[1]
-    return np.floor(rows).astype(int), np.floor(columns).astype(int)
-
-
-def between(positions: np.ndarray, start: int, stop: int) -> slice:
-    """The part of sorted `positions` that lies from `start` up to `stop`."""
-    return slice(*positions.searchsorted((start, stop)))
 
 
 class Stamp(NamedTuple):

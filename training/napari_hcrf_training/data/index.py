@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from napari_hcrf.exchange.outlines import OUTLINE_SUFFIXES
+from napari_hcrf.exchange.importing.outlines import OUTLINE_SUFFIXES
 from napari_hcrf.settings import MPP_RANGE
 from napari_hcrf.slides.opening import find_slides
 from napari_hcrf_training.data.item import Item, Split

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_hcrf.exchange.choices import silent
-from napari_hcrf.exchange.classes import listed
+from napari_hcrf.exchange.export.planes import UNKNOWN
 from napari_hcrf.exchange.importing import OutlineFile
-from napari_hcrf.exchange.mask_image import MASK_SUFFIXES, MaskImage
-from napari_hcrf.exchange.outline import Frame
-from napari_hcrf.exchange.planes import UNKNOWN
+from napari_hcrf.exchange.importing.classes import listed
+from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, MaskImage
+from napari_hcrf.exchange.importing.outline import Frame
 from napari_hcrf.geometry import Box, Pair
+from napari_hcrf.progress import silent
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Mark

@@ -13,10 +13,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from napari_hcrf.exchange.palette import ATTENTION
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, centres
 from napari_hcrf.hcrf.summary import RESEARCH_USE, VERDICT_WORDS
 from napari_hcrf.models.catalogue import model_folder
-from napari_hcrf.store.stamps import centres
 from napari_hcrf_training.card import TRAINING_FILE
 from napari_hcrf_training.data.truth import Label, Truth
 from napari_hcrf_training.evaluation.evaluate import dice

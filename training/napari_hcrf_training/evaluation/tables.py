@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_hcrf.engine.ballot import Ballot
+from napari_hcrf.engine.tally import Ballot
 from napari_hcrf.geometry import Box
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.slide import Slide

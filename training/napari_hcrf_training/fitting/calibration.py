@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, special
 
-from napari_hcrf.engine.ballot import Ballot
+from napari_hcrf.engine.tally import Ballot
 from napari_hcrf.hcrf.parameters import Calibration, Limits
 from napari_hcrf.models.description import SIGNET, Description, Detector
 from napari_hcrf_training.data.item import Item

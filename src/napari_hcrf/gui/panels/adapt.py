@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.adapting import Adaptation, Adapted, can_adapt
-from napari_hcrf.gui.desk import Desk
 from napari_hcrf.gui.panels.parts import button, column, keyless, label, progress_bar, row, tooltip
+from napari_hcrf.gui.session import Desk
 from napari_hcrf.settings import Settings
 
 EVERY_SLIDE, THIS_SLIDE = "From all corrected slides", "From this slide"

@@ -7,11 +7,11 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QListWidget, QListWidgetItem, Q
 
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.exchange import palette
-from napari_hcrf.gui.desk import Desk
-from napari_hcrf.gui.drawing import ATTENTION, CHANGES, WET_BENIGN, WET_TUMOUR
+from napari_hcrf.gui.layers.drawing import ATTENTION, CHANGES, WET_BENIGN, WET_TUMOUR
 from napari_hcrf.gui.panels.layers import LayerBox
 from napari_hcrf.gui.panels.legend import swatch
 from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, button, column, keyless, row
+from napari_hcrf.gui.session import Desk
 from napari_hcrf.store.actions import Action
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.stamps import Mark

@@ -2,9 +2,9 @@
 
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
-from napari_hcrf.gui.drawing import CHANGES, OVERLAYS
+from napari_hcrf.gui.current import Workspace
+from napari_hcrf.gui.layers.drawing import CHANGES, OVERLAYS
 from napari_hcrf.gui.panels.parts import keyless, tooltip
-from napari_hcrf.gui.workspace import Workspace
 
 
 class LayerBox(QCheckBox):

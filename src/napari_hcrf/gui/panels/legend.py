@@ -4,8 +4,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_hcrf.exchange import palette
+from napari_hcrf.gui.current import Workspace
 from napari_hcrf.gui.panels.parts import column, label, row
-from napari_hcrf.gui.workspace import Workspace
 
 _TITLE = "Probability of tumour"
 

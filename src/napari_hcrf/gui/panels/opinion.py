@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from qtpy.QtWidgets import QButtonGroup, QGridLayout, QPlainTextEdit, QRadioButton, QWidget
 
+from napari_hcrf.gui.current import Workspace
 from napari_hcrf.gui.panels.parts import button, column, keyless, label, row
-from napari_hcrf.gui.workspace import Workspace
 from napari_hcrf.hcrf.summary import Verdict
 from napari_hcrf.store.opinion import Opinion
 

@@ -7,10 +7,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from napari_hcrf.errors import HcrfError
-from napari_hcrf.gui.desk import Desk
 from napari_hcrf.gui.panels.opinion import OWN_WORDS
 from napari_hcrf.gui.panels.parts import button, column, keyless, label, row, tooltip
 from napari_hcrf.gui.panels.pixel_size import PixelSize
+from napari_hcrf.gui.session import Desk
 from napari_hcrf.gui.worklist import Row
 from napari_hcrf.hcrf.summary import REASON_WORDS, VERDICT_WORDS
 from napari_hcrf.settings import Settings

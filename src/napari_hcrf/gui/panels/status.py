@@ -4,8 +4,8 @@ import math
 
 from qtpy.QtWidgets import QLabel, QWidget
 
+from napari_hcrf.gui.current import Workspace
 from napari_hcrf.gui.panels.parts import ALARM, button, column, label, progress_bar, row
-from napari_hcrf.gui.workspace import Workspace
 
 
 def time_in_words(seconds: float) -> str:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from magicgui.widgets import Container, Label
 
-from napari_hcrf.gui.desk import Desk
 from napari_hcrf.gui.panels.parts import VERDICT_COLOURS, area_in_words, as_text, tooltip
 from napari_hcrf.gui.panels.status import RunProgress
+from napari_hcrf.gui.session import Desk
 from napari_hcrf.hcrf.summary import (
     FLAW_WORDS,
     NOT_LOOKED_FOR,
@@ -16,9 +16,9 @@ from napari_hcrf.hcrf.summary import (
     Summary,
     attention_word,
 )
-from napari_hcrf.store.case import Case
+from napari_hcrf.review.measuring import Survey
+from napari_hcrf.review.slide_review import Case
 from napari_hcrf.store.run import Run
-from napari_hcrf.store.survey import Survey
 
 _NO_VERDICT = "#4a505c"
 _SMALL_SCREEN_PX = 800

@@ -1,0 +1,1 @@
+"""The process that runs the networks for a window, and the window's end of it."""

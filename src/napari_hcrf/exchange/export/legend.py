@@ -1,0 +1,95 @@
+"""The strip under an overlay: scale bar, legend, verdict and caveat. It covers no tissue."""
+
+import math
+import textwrap
+
+from PIL import Image, ImageDraw, ImageFont
+
+from napari_hcrf.exchange import palette
+from napari_hcrf.exchange.export.overlay import KIND_COLOURS, Overlay
+from napari_hcrf.exchange.export.planes import Kind
+from napari_hcrf.hcrf.summary import VERDICT_WORDS
+
+KIND_WORDS = {
+    Kind.PREDICTED: "Tumour (model, unreviewed)",
+    Kind.TUMOUR: "Tumour (person)",
+    Kind.BENIGN: "Benign (person)",
+    Kind.NOT_ANALYSED: "Not analysed",
+}
+
+_NARROWEST_PX = 640
+
+
+def legend_entries(overlay: Overlay) -> list[tuple[str, str]]:
+    """Colour and words for what an overlay has drawn so far."""
+    entries = [(KIND_COLOURS[kind], KIND_WORDS[kind]) for kind in sorted(overlay.kinds_drawn)]
+    if overlay.style == "heat-map":
+        return [*zip(palette.BAND_COLOURS, palette.BAND_NAMES, strict=True), *entries]
+    return entries
+
+
+def scale_bar(width_um: float) -> tuple[float, str]:
+    """A round length, as a share of a picture this wide and in words."""
+    most_um = width_um / 4
+    power = 10 ** math.floor(math.log10(most_um))
+    length_um = max(digit * power for digit in (1, 2, 5) if digit == 1 or digit * power <= most_um)
+    return length_um / width_um, f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+
+
+def with_legend(picture: Image.Image, step: float, overlay: Overlay) -> Image.Image:
+    """`step` is how many level-0 columns a pixel of the picture spans."""
+    findings = overlay.findings
+    strip = _Strip(max(picture.width, _NARROWEST_PX))
+    if findings.record.spacing_um:
+        share, words = scale_bar(strip.image.width * step * findings.record.spacing_um[1])
+        strip.add(words, "black", round(share * strip.image.width))
+    if overlay.style == "heat-map":
+        strip.add("Probability")
+    for colour, words in legend_entries(overlay):
+        strip.add(words, colour, strip.em)
+    verdicts = (
+        ("Model", findings.summary and findings.summary.verdict),
+        ("Pathologist", findings.opinion.verdict),
+    )
+    sentences = [f"{who}, whole slide: {VERDICT_WORDS[verdict]}." for who, verdict in verdicts if verdict]
+    strip.paragraph(" ".join([*sentences, findings.notice]))
+    page = Image.new("RGB", (strip.image.width, picture.height + strip.height), "white")
+    page.paste(picture)
+    page.paste(strip.image, (0, picture.height))
+    return page
+
+
+class _Strip:
+    """Lays out swatches and words from left to right, wrapping as text does."""
+
+    def __init__(self, width: int) -> None:
+        self.em = max(width // 100, 14)
+        self.image = Image.new("RGB", (width, self.em * 20), "white")
+        self._draw = ImageDraw.Draw(self.image)
+        self._font = ImageFont.load_default(self.em)
+        self._x = self._y = self.em
+
+    @property
+    def height(self) -> int:
+        return self._y + self.em
+
+    def add(self, words: str, colour: str | None = None, swatch_px: int = 0) -> None:
+        # Pillow's own font, the only one that is sure to be there, has little more than ASCII.
+        words = words.replace("–", "-").replace("µ", "u")
+        indent = swatch_px + self.em // 3 if colour else 0
+        width = indent + round(self._font.getlength(words))
+        if self._x > self.em and self._x + width > self.image.width - self.em:
+            self._new_line()
+        if colour:
+            half = self.em // (2 if swatch_px == self.em else 5)
+            self._draw.rectangle((self._x, self._y - half, self._x + swatch_px - 1, self._y + half), colour)
+        self._draw.text((self._x + indent, self._y), words, "black", self._font, anchor="lm")
+        self._x += width + self.em
+
+    def paragraph(self, text: str) -> None:
+        for line in textwrap.wrap(text, int(1.9 * self.image.width / self.em)):
+            self._new_line()
+            self.add(line)
+
+    def _new_line(self) -> None:
+        self._x, self._y = self.em, self._y + self.em * 3 // 2

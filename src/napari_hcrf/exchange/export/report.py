@@ -1,0 +1,92 @@
+"""One self-contained page about a slide."""
+
+import base64
+import io
+from datetime import UTC, datetime
+from typing import Any, TextIO
+
+import jinja2
+
+from napari_hcrf.exchange.export.legend import legend_entries, scale_bar
+from napari_hcrf.exchange.export.overlay import Overlay
+from napari_hcrf.geometry import Box
+from napari_hcrf.hcrf.summary import NOT_LOOKED_FOR, REASON_WORDS, RESEARCH_USE, VERDICT_WORDS
+from napari_hcrf.progress import Progress, part, silent
+from napari_hcrf.review.measuring import Spot, Survey
+from napari_hcrf.review.reading import Findings
+from napari_hcrf.review.slide_review import apart
+
+_MOST_REGIONS = 4
+_LEAST_REGION_UM = 300
+_OVERVIEW_SIDES_PX = 800, 1600
+_REGION_SIDES_PX = 320, 640
+
+
+def write_report(findings: Findings, file: TextIO, progress: Progress) -> None:
+    survey = findings.survey()
+    with findings.slide() as slide:
+        overlay, close_up = Overlay(findings, slide, "heat-map"), Overlay(findings, slide, "outlines", 4)
+        overview = _figure(overlay, findings.bounds, _OVERVIEW_SIDES_PX, part(progress, 0.3, 0.6))
+        regions = [
+            _figure(close_up, _square(box, findings), _REGION_SIDES_PX) | {"caption": caption}
+            for box, caption in _top_regions(findings, survey)[:_MOST_REGIONS]
+        ]
+    overlay.kinds_drawn |= close_up.kinds_drawn
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("napari_hcrf.exchange.export", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("report.html").render(
+        findings=findings,
+        survey=survey,
+        overview=overview,
+        regions=regions,
+        legend=legend_entries(overlay),
+        verdicts=VERDICT_WORDS,
+        reasons=REASON_WORDS,
+        limits=f"{RESEARCH_USE} {NOT_LOOKED_FOR}",
+        now=datetime.now(UTC),
+    )
+    file.write(page)
+
+
+def _top_regions(findings: Findings, survey: Survey | None) -> list[tuple[Box, str]]:
+    """The attention's regions, rejected ones last; or, where it has none, the worst fields."""
+    if survey and survey.spots:
+        spots = sorted(survey.spots, key=lambda spot: spot.status == "rejected")
+        return [(spot.box, _caption(spot)) for spot in spots]
+    fields = apart(list(findings.summary.fields)) if findings.summary else []
+    return [(Box(*field.box), f"Field, score {field.score:.2f}") for field in fields]
+
+
+def _caption(spot: Spot) -> str:
+    status = "not reviewed" if spot.status == "open" else spot.status
+    return f"{spot.area_mm2:.3g} mm², peak {spot.score:.2f}, {status}"
+
+
+def _square(box: Box, findings: Findings) -> Box:
+    """The box with some of its surroundings, moved to lie on the slide."""
+    side = round(max(max(box.shape) * 1.1, _LEAST_REGION_UM / max(findings.record.spacing_um or (1,))))
+    top, left = (
+        max(min((start + stop - side) // 2, size - side), 0)
+        for start, stop, size in zip(box[:2], box[2:], findings.record.shape, strict=True)
+    )
+    return Box(top, left, top + side, left + side).clip(findings.bounds)
+
+
+def _figure(
+    overlay: Overlay, box: Box, sides_px: tuple[int, int], progress: Progress = silent
+) -> dict[str, Any]:
+    picture, step = overlay.picture(box, sides_px, progress)
+    encoded = io.BytesIO()
+    picture.save(encoded, "JPEG", quality=88, subsampling=0)
+    spacing_um = overlay.findings.record.spacing_um
+    return {
+        "place": [
+            100 * edge / size for edge, size in zip(box, overlay.findings.record.shape * 2, strict=True)
+        ],
+        "jpeg": base64.b64encode(encoded.getvalue()).decode(),
+        "aspect": picture.width / picture.height,
+        "bar": scale_bar(picture.width * step * spacing_um[1]) if spacing_um else None,
+    }

@@ -1,0 +1,99 @@
+"""An outline from another tool, and what its parsers share."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+from napari_hcrf.geometry import Pair, Shape
+from napari_hcrf.geometry.raster import edges
+from napari_hcrf.slides.slide import Slide
+
+PREDICTED_CLASS = "Tumor: Predicted"
+"""The class of the model's regions in exports. Spelt as QuPath spells its own Tumor class."""
+UNCLASSIFIED = "Unclassified"
+
+_FARTHEST_PX = 1e9
+_MEETINGS_PER_EDGE = 8
+_PAIRS_AT_ONCE = 4_000_000
+
+
+class Frame(NamedTuple):
+    """What places a file's coordinates on a slide."""
+
+    shape: Shape
+    origin: Shape = (0, 0)
+    """Where the slide's corner lies on the scanner's canvas, from whose corner ASAP and ImageScope count."""
+    spacing_um: Pair | None = None
+    centre_nm: Pair | None = None
+    """Where a Hamamatsu scan's centre lies on the glass, down and across."""
+
+    @classmethod
+    def of(cls, slide: Slide) -> "Frame":
+        keys = [f"hamamatsu.{axis}OffsetFromSlideCentre" for axis in "YX"]
+        down, across = (slide.properties.get(key) for key in keys)
+        centre_nm = (float(down), float(across)) if down and across else None
+        # The file's own pixel size, not one that a user gave, is what the viewer converted with.
+        return cls(slide.shape, slide.origin, slide.source.spacing_um, centre_nm)
+
+    def fits(self, shape: Pair) -> bool:
+        """Whether a picture of this size is the whole slide at some scale, give or take rounding."""
+        if not (min(shape) > 0 and max(shape) < _FARTHEST_PX):
+            return False
+        short, long = sorted(range(2), key=lambda axis: self.shape[axis])
+        expected = shape[long] * self.shape[short] / self.shape[long]
+        return abs(shape[short] - expected) <= max(1.5, expected / 200)
+
+
+class Outline(NamedTuple):
+    geometry: shapely.Geometry
+    """Valid polygons in level-0 pixels, x being the column. Empty for a point or a line."""
+    label: str = UNCLASSIFIED
+    is_class: bool = False
+    """Whether the label is a class, rather than the free name of one outline."""
+    predicted: bool = False
+    """Whether a program drew it."""
+
+
+class UnusableError(ValueError):
+    """A parser's reason, which completes a sentence that starts with the file's name."""
+
+
+def polygon(corners: ArrayLike, *holes: ArrayLike) -> shapely.Geometry:
+    """The area inside (x, y) corners as people draw them: open or closed, and perhaps crossing."""
+    shell, *inner = map(_ring, (corners, *holes))
+    if shell is None:
+        return shapely.Polygon()
+    shape = shapely.Polygon(shell, [ring for ring in inner if ring is not None])
+    if shape.is_valid:
+        return shape
+    refuse_tangles([shape])
+    return shapely.make_valid(shape, method="structure", keep_collapsed=False)
+
+
+def ellipse(centre: ArrayLike, radii: ArrayLike) -> shapely.Geometry:
+    angles = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+    return polygon(np.column_stack([np.cos(angles), np.sin(angles)]) * radii + centre)
+
+
+def refuse_tangles(shapes: list[shapely.Geometry]) -> None:
+    """Untangling takes memory for every crossing, and n edges can cross n² times."""
+    lines = shapely.linestrings(edges(shapes))
+    tree, allowed = shapely.STRtree(lines), _MEETINGS_PER_EDGE * len(lines)
+    batch = max(_PAIRS_AT_ONCE // max(len(lines), 1), 1)
+    for start in range(0, len(lines), batch):
+        allowed -= tree.query(lines[start : start + batch], "intersects").shape[1]
+        if allowed < 0:
+            raise UnusableError("has an outline that crosses itself too often to have an inside")
+
+
+def _ring(corners: ArrayLike) -> np.ndarray | None:
+    points = np.asarray(corners, float)
+    if not points.size:
+        return None
+    if points.ndim != 2 or points.shape[1] < 2 or not (np.abs(points) < _FARTHEST_PX).all():
+        raise UnusableError("has a coordinate that is missing or is not a place on a slide")
+    points = points[:, :2]
+    points = points[(points != np.roll(points, 1, axis=0)).any(axis=1)]
+    return points if len(points) >= 3 else None

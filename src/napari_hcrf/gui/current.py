@@ -1,0 +1,234 @@
+"""What one napari window is working on. It outlives the dock, so closing that loses nothing."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Shapes
+from napari.utils.notifications import show_error
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_hcrf.engine.progress import Progress
+from napari_hcrf.engine.worker.client import Job
+from napari_hcrf.errors import HcrfError, SettingsError
+from napari_hcrf.geometry import Box
+from napari_hcrf.gui.background import delay
+from napari_hcrf.gui.classifier import Classifier
+from napari_hcrf.gui.layers.drawing import ATTENTION, NOT_JUDGED, PROBABILITY
+from napari_hcrf.gui.layers.overlays import Overlays
+from napari_hcrf.gui.layers.slide_layers import SlideLayers
+from napari_hcrf.gui.layers.view import View
+from napari_hcrf.gui.opening import slide_of
+from napari_hcrf.gui.saving import NOT_SAVED, Saving
+from napari_hcrf.hcrf.summary import Summary
+from napari_hcrf.review.results import Shelf, settings_for
+from napari_hcrf.review.slide_review import Case
+from napari_hcrf.settings import Settings
+from napari_hcrf.store.region import Region
+
+_POLL_MS = 1000
+
+
+class Workspace(QObject):
+    case_changed = Signal()
+    """Another slide is shown, or its run, threshold or opinion has changed."""
+    marks_changed = Signal()
+    """The corrections on disk have changed."""
+    tile_written = Signal()
+    said = Signal(str, bool)
+    """A sentence for the user, and whether it is of a failure."""
+
+    def __init__(self, viewer: Any, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.viewer = viewer
+        self.settings = Settings()
+        """Where the widgets start from; the command line may change it."""
+        self.shelf = Shelf(self.settings.store)
+        self.case: Case | None = None
+        self.view: View | None = None
+        self.message = "", False
+        self.revision = 0
+        self.saving = Saving(self)
+        self.saving.changed.connect(self._on_saved)
+        self.saving.complaint.connect(self.complain)
+        self.overlays = Overlays(self, viewer)
+        self.overlays.failed.connect(self.complain)
+        self.overlays.edited.connect(self.saving.changed)
+        self.classifier = Classifier(self)
+        self.classifier.progressed.connect(self._on_progress)
+        self.classifier.ended.connect(self._on_ended)
+        self._redraw_soon = delay(self, 200, self.overlays.redraw)
+        self._focus_soon = delay(self, 100, self._focus)
+        viewer.scene.camera.events.connect(self._on_camera)
+        # Another window or a command may write to the same result.
+        self._poll = QTimer(self)
+        self._poll.timeout.connect(self.reload)
+        self._poll.start(_POLL_MS)
+        self._summary: Summary | None = None
+        self.case_changed.connect(self._show_unjudged)
+        self.slides = SlideLayers(self, viewer)
+        self.slides.switched.connect(self._attach)
+        self.slides.moved.connect(lambda: self.overlays.attach(self.case, self.view))
+        self.slides.look()
+
+    @property
+    def running(self) -> bool:
+        """Whether the slide on show is being classified."""
+        job, progress = self.classifier.job, self.classifier.progress
+        if job is None or self.case is None:
+            return False
+        return self.classifier.is_urgent or (
+            progress is not None and progress.result == self.case.result.path
+        )
+
+    @property
+    def busy(self) -> bool:
+        """Whether the layers have yet to catch up with the store and the view."""
+        return self.overlays.busy or self._redraw_soon.isActive() or self.saving.under_way
+
+    def say(self, text: str) -> None:
+        if text or not self.saving.failure:
+            self.message = text, False
+            self.said.emit(*self.message)
+
+    def complain(self, text: str) -> None:
+        if self.message != (text, True):
+            self.message = text, True
+            self.said.emit(*self.message)
+            show_error(text.replace("<", "‹"))  # napari would take it for markup
+
+    def given_scale(self) -> Settings:
+        """Settings with the pixel size that the user has already given for this slide, if any."""
+        if self.case is None:
+            return self.settings
+        return settings_for(self.case.result, self.settings.for_size(self.case.slide.spacing_um))
+
+    def view_box(self) -> Box:
+        return self.view.box() if self.view else Box(0, 0, 0, 0)
+
+    def view_region(self) -> Region:
+        if not self.view_box().area:
+            raise SettingsError("None of the slide is in view.")
+        return Region.of(self.view_box())
+
+    def drawn_region(self) -> Region:
+        """The shapes in the selected Shapes layer, or else in the top one."""
+        layers = [*self.viewer.layers, self.viewer.layers.selection.active]
+        drawn = [layer for layer in layers if isinstance(layer, Shapes) and layer.nshapes and layer.visible]
+        region = self.view.region_of(drawn[-1]) if drawn and self.view else None
+        if region is None:
+            raise SettingsError("Draw a rectangle, an ellipse or a polygon first.")
+        return region
+
+    def classify(self, settings: Settings, region: Region | None = None) -> None:
+        if self.case is None or (self.running and self.classifier.is_urgent):
+            return
+        self.say("")
+        self.slides.show_pixel_size(settings.for_size(self.case.slide.spacing_um).given_mpp)
+        self.classifier.run_now(Job(self.case.slide, replace(settings, out=self.case.result.path), region))
+        self._focus()
+        self.overlays.add(ATTENTION)
+        self.overlays.add(PROBABILITY)
+
+    def flush(self) -> None:
+        """Return once every stroke and the threshold are on disk."""
+        self.overlays.commit()
+        if self.case is not None:
+            self.case.editor.flush()
+
+    def reviewed_results(self) -> list[Path]:
+        return self.shelf.with_marks()
+
+    def reload(self, afresh: bool = False) -> None:
+        if self.case is None:
+            return
+        had_run, revision, changed = self.case.run is not None, self.revision, False
+        try:
+            changed = self.case.reload(afresh)
+            revision = self.case.editor.corrections.revision()
+        except HcrfError as error:
+            self.complain(str(error))
+        if not had_run and self.case.run is not None:
+            self.overlays.add(PROBABILITY)
+        if changed or revision != self.revision:
+            self.overlays.redraw()
+        if changed:
+            self.case_changed.emit()
+        if revision != self.revision:
+            self.revision = revision
+            self.marks_changed.emit()
+
+    def change_opinion(self, **changes: object) -> None:
+        if self.case is not None:
+            self.case.change_opinion(**changes)
+            if "threshold" in changes:
+                self.overlays.redraw()
+            self.saving.changed.emit()
+            self.case_changed.emit()
+
+    def _attach(self, image: Any) -> None:
+        self.overlays.commit()
+        if self.classifier.is_urgent:
+            self.classifier.stop()
+        if self.case is not None:
+            self.case.close()
+        self.case, self.view, self.revision = None, None, 0
+        self.say("")
+        if image is not None:
+            try:
+                slide = slide_of(image)
+                result = self.shelf.result_for(slide)
+                self.case = Case(slide, result, self.saving.editor_for(result.path))
+                self.view = View(self.viewer, image, slide.shape)
+            except HcrfError as error:
+                self.say(str(error))
+        self.overlays.attach(self.case, self.view)
+        if ATTENTION not in self.overlays.layers:
+            self.overlays.add(ATTENTION)
+        self.reload()
+        if self.case is not None:
+            # The first drag on a new slide is meant to move it, not to erase.
+            self.overlays.layers[ATTENTION].mode = "pan_zoom"
+            if self.viewer.layers.selection.active is image:  # So that the keys of the tools work at once.
+                self.viewer.layers.selection.active = self.overlays.layers[ATTENTION]
+            self.slides.show_pixel_size(self.given_scale().given_mpp)
+        self.case_changed.emit()
+        self.marks_changed.emit()
+
+    def _show_unjudged(self) -> None:
+        """Add the layer once for each verdict that speaks of such tissue, so that it can be removed again."""
+        summary = self.case.summary if self.case else None
+        if summary != self._summary and summary is not None and summary.unjudged:
+            self.overlays.add(NOT_JUDGED)
+        self._summary = summary
+
+    def _on_saved(self) -> None:
+        if not self.saving.failure and self.message[0].startswith(NOT_SAVED):
+            self.say("")
+        if not self.saving.under_way:
+            self.reload()
+            self.overlays.redraw()
+
+    def _on_progress(self, _: Job, progress: Progress) -> None:
+        case = self.case
+        if case is None or progress.result != case.result.path:
+            return
+        if progress.tile is None or case.predictions is None or case.predictions.run.path != progress.run:
+            self.reload(afresh=progress.summary is None)
+            return
+        case.predictions.tile_written(progress.tile)
+        if not self._redraw_soon.isActive():
+            self._redraw_soon.start()
+        self.tile_written.emit()
+
+    def _on_ended(self, job: Job, failure: str) -> None:
+        if self.case is not None and job.slide is self.case.slide and failure:
+            self.reload(afresh=True)
+            self.complain(failure)
+
+    def _on_camera(self, _: object) -> None:
+        if self.classifier.job is not None and not self._focus_soon.isActive():
+            self._focus_soon.start()
+
+    def _focus(self) -> None:
+        self.classifier.inference.focus(self.view_box() if self.running and self.view_box().area else None)

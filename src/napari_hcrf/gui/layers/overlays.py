@@ -1,0 +1,213 @@
+"""The Labels layers over a slide.
+
+napari cannot paint on a pyramid, and reads one in the window's own thread. So each layer is a small array
+that covers the view at the screen's resolution, and is drawn again in the background when the view moves.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels
+from qtpy.QtCore import QObject, Signal
+
+from napari_hcrf.errors import HcrfError
+from napari_hcrf.gui.background import Latest, delay
+from napari_hcrf.gui.layers.drawing import ATTENTION, OVERLAYS, Frame
+from napari_hcrf.gui.layers.label_layers import fill_layer, new_layer
+from napari_hcrf.gui.layers.painting import Painter
+from napari_hcrf.gui.layers.view import View, Window
+from napari_hcrf.review.measuring import Spot
+from napari_hcrf.review.slide_review import Case
+from napari_hcrf.store.run import CERTAIN, TISSUE
+
+RESULT_KEY = "hcrf_result"
+
+
+class Overlays(QObject):
+    layers_changed = Signal()
+    edited = Signal()
+    failed = Signal(str)
+
+    def __init__(self, parent: QObject, viewer: Any) -> None:
+        super().__init__(parent)
+        self.viewer = viewer
+        self.layers: dict[str, Labels] = {}
+        self.painter: Painter | None = None
+        self.chosen: Spot | None = None
+        self.frame: Frame | None = None
+        """What is on screen."""
+        self._shown: tuple[Case, View] | None = None
+        self._window: Window | None = None
+        self._held: Frame | None = None
+        self._hidden: list[str] = []
+        self._drawing = Latest(self)
+        self._drawing.done.connect(self._show)
+        self._drawing.failed.connect(self.failed)
+        self._following = delay(self, 30, self._follow)
+        self._redraw_next = delay(self, 0, self.redraw)
+        self._after_stroke = delay(self, 30, lambda: self._show(self._held))
+        camera = viewer.scene.camera.events
+        for event in (camera.center, camera.zoom, viewer.canvas.events.size, viewer.dims.events.ndisplay):
+            event.connect(self._on_view_moved)
+        viewer.layers.events.removed.connect(self._on_removed)
+        viewer.mouse_drag_callbacks.append(self._before_stroke)
+
+    @property
+    def busy(self) -> bool:
+        timers = self._following, self._redraw_next, self._after_stroke
+        return self._drawing.busy or any(timer.isActive() for timer in timers)
+
+    def attach(self, case: Case | None, view: View | None) -> None:
+        """Show another slide, or none. The layers stay, with their settings, but are wiped at once."""
+        if self.painter is not None:
+            self.painter.hold(None, None)
+        self._drawing.forget()
+        self._shown = (case, view) if case and view else None
+        self.frame = self._held = self._window = None
+        for layer in list(self.layers.values()):
+            if self._shown is None:
+                self.viewer.layers.remove(layer)
+            else:
+                self._wipe(layer)
+        if self._shown is not None:
+            self._restack()
+            self.redraw()
+
+    def add(self, name: str) -> None:
+        if self._shown is None:
+            return
+        if name not in self.layers:
+            selected = self.viewer.layers.selection.active
+            layer = self.layers[name] = new_layer(name)
+            self._wipe(layer)
+            self.viewer.add_layer(layer)
+            layer.events.visible.connect(self._on_visible)
+            if name == ATTENTION:
+                self.painter = Painter(self, layer)
+                self.painter.edited.connect(self.edited)
+            elif selected is not None:
+                self.viewer.layers.selection.active = selected
+            self._restack()
+            self.redraw()
+        if not self.layers[name].visible:  # Showing a layer again makes napari take up an earlier tool.
+            self.layers[name].visible = True
+        self.layers_changed.emit()
+
+    def remove(self, name: str) -> None:
+        if name in self.layers:
+            self.viewer.layers.remove(self.layers[name])
+
+    def toggle(self) -> None:
+        """Hide the overlays to see the bare tissue, or bring back those that were hidden so."""
+        shown = [name for name, layer in self.layers.items() if layer.visible]
+        for name in shown or [name for name in self._hidden if name in self.layers] or list(self.layers):
+            self.layers[name].visible = not shown
+        self._hidden = shown
+
+    def commit(self) -> None:
+        if self.painter is not None:
+            self.painter.commit()
+
+    def redraw(self) -> None:
+        if self._shown is not None:
+            self._drawing.ask(partial(self._new_frame().draw, list(self.layers)))
+
+    def probability_at(self, world: Any) -> float | None:
+        """The stored probability at a point; None off the analysed tissue."""
+        if self._shown is None or self.frame is None or "maps" not in vars(self.frame):
+            return None
+        box, step = self.frame.window
+        pixel = tuple((self._shown[1].to_slide(world) // step - box[:2]).astype(int))
+        if (
+            min(pixel) < 0
+            or np.greater_equal(pixel, box.shape).any()
+            or self.frame.maps.content[pixel] != TISSUE
+        ):
+            return None
+        return self.frame.maps.probability[pixel] / CERTAIN
+
+    def _new_frame(self) -> Frame:
+        assert self._shown is not None
+        case, view = self._shown
+        self._window = view.window(self._window)
+        return Frame(
+            case, self._window, self.chosen, ATTENTION in self.layers and self.layers[ATTENTION].visible
+        )
+
+    def _show(self, frame: Frame | None) -> None:
+        self._held = None
+        if frame is None or self._shown is None:
+            return
+        if self.painter is not None and self.painter.mid_stroke:
+            self._held = frame
+            self._after_stroke.start()
+            return
+        self.commit()
+        case, view = self._shown
+        if frame.version != case.editor.version:  # It would wipe a stroke off the screen.
+            self.redraw()
+            return
+        self.frame, placement = frame, view.placement(frame.window)
+        for name in frame.layers.keys() & self.layers.keys():
+            fill = partial(fill_layer, self.layers[name], frame.layers[name], placement)
+            if name == ATTENTION and self.painter is not None:
+                self.painter.hold(case, frame.window, fill)
+            else:
+                fill()
+
+    def _wipe(self, layer: Labels) -> None:
+        assert self._shown is not None
+        case, view = self._shown
+        layer.metadata[RESULT_KEY] = case.result.path
+        layer.units = view.image.units[-2:]
+        fill_layer(layer, np.zeros((2, 2), np.uint8), view.placement(Window(view.slide, 1)))
+
+    def _restack(self) -> None:
+        assert self._shown is not None
+        layers = self.viewer.layers
+        below = self._shown[1].image
+        for layer in (self.layers[name] for name in OVERLAYS if name in self.layers):
+            if layers.index(layer) < layers.index(below):
+                layers.move(layers.index(layer), layers.index(below) + 1)
+            below = layer
+
+    def _on_view_moved(self, _: object) -> None:
+        if not self._following.isActive():
+            self._following.start()
+
+    def _follow(self) -> None:
+        if self._shown is not None and self._shown[1].window(self._window) != self._window:
+            self.redraw()
+
+    def _before_stroke(self, viewer: Any, _: object) -> None:
+        """A stroke right after a pan must not land on the window of the last view."""
+        layer = viewer.layers.selection.active
+        if (
+            self._shown is None
+            or self.painter is None
+            or layer is not self.painter.layer
+            or layer.mode == "pan_zoom"
+        ):
+            return
+        self.commit()
+        frame = self._new_frame()
+        if self.frame is None or self.frame.window != frame.window or ATTENTION not in self.frame.layers:
+            self._drawing.forget()
+            try:
+                self._show(frame.draw(self.layers))
+            except HcrfError as error:
+                self.failed.emit(str(error))
+
+    def _on_visible(self, _: object) -> None:
+        self._redraw_next.start()
+        self.layers_changed.emit()
+
+    def _on_removed(self, event: Any) -> None:
+        for name in [name for name, layer in self.layers.items() if layer is event.value]:
+            self.layers.pop(name).events.visible.disconnect(self._on_visible)
+            if name == ATTENTION and self.painter is not None:
+                self.painter.close()
+                self.painter = None
+                self._redraw_next.start()
+            self.layers_changed.emit()

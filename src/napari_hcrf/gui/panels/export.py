@@ -1,0 +1,227 @@
+"""Export a result, import outlines, and write reviewed regions as a data set."""
+
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from magicgui.widgets import ComboBox, Container, PushButton, Widget
+from qtpy.QtCore import QObject
+from qtpy.QtWidgets import QComboBox, QFileDialog
+
+from napari_hcrf.errors import HcrfError, SettingsError
+from napari_hcrf.exchange.dataset import write_dataset
+from napari_hcrf.exchange.export import export
+from napari_hcrf.exchange.formats import SUFFIXES, Format
+from napari_hcrf.exchange.importing import IMPORT_SUFFIXES, Import
+from napari_hcrf.exchange.table import write_csv
+from napari_hcrf.geometry import Box
+from napari_hcrf.gui.current import Workspace
+from napari_hcrf.gui.export_job import ExportJob
+from napari_hcrf.gui.panels.import_dialog import ImportDialog
+from napari_hcrf.gui.panels.parts import button, keyless, progress_bar, row
+from napari_hcrf.gui.worklist import Worklist
+from napari_hcrf.progress import Progress
+from napari_hcrf.review import marking
+from napari_hcrf.store.result import Result
+
+
+class Product(NamedTuple):
+    format: Format
+    filters: tuple[str, ...]
+    """For the file dialog. The first is the default."""
+
+
+_RASTERS = (
+    "OME-TIFF (*.ome.tif)",
+    "TIFF for OpenSlide and ASAP (*.tif)",
+    "PNG (*.png)",
+    "OME-Zarr (*.ome.zarr)",
+)
+PICTURE, FULL_SIZE, TABLE = (
+    "Picture with overlay",
+    "Full-size slide with overlay",
+    "Table of the listed slides",
+)
+PRODUCTS = {
+    PICTURE: Product("overlay", ("PNG (*.png)", "JPEG (*.jpg)")),
+    "Report": Product("report", ("Web page (*.html)",)),
+    "Outlines for QuPath": Product("geojson", ("GeoJSON (*.geojson)",)),
+    "Outlines for ASAP": Product("asap", ("XML (*.xml)",)),
+    "Mask": Product("mask", _RASTERS),
+    "Probability": Product("probability", _RASTERS),
+    FULL_SIZE: Product("overlay", _RASTERS[:2]),
+    TABLE: Product("csv", ("CSV (*.csv)",)),
+}
+WHOLE, IN_VIEW, DRAWN = "Whole slide", "What is in view", "Drawn shapes"
+THIS_SLIDE, EVERY_SLIDE = "This slide", "All corrected slides"
+
+
+class ExportPanel(Container):
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._folder: Path | None = None
+        self.job = workspace.findChild(ExportJob) or ExportJob(workspace)
+        self.product = ComboBox(choices=list(PRODUCTS), tooltip="Corrections are always applied.")
+        self.area = ComboBox(choices=(WHOLE, IN_VIEW, DRAWN))
+        self.style = ComboBox(choices=[("Heat map", "heat-map"), ("Outlines", "outlines")])
+        self.export_button = PushButton(text="Export…")
+        self.import_button = PushButton(text="Import outlines or a mask…")
+        self.source = ComboBox(choices=(THIS_SLIDE, EVERY_SLIDE), tooltip="Whose reviewed regions to write.")
+        self.dataset_button = PushButton(text="Data set…")
+        self._drawing = _row(self.area, self.style)
+        rows = [self.product, self._drawing, self.export_button, self.import_button]
+        super().__init__(widgets=[*rows, _row(self.source, self.dataset_button)], labels=False)
+        self.margins = 0, 0, 0, 0
+        self.bar, self.cancel = progress_bar(), button("Cancel", self.job.cancel)
+        self.native.layout().addLayout(row(self.bar, self.cancel))
+        for box in (self.product, self.area, self.style, self.source):
+            keyless(box.native).setSizeAdjustPolicy(
+                QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+            )
+        self._buttons = {
+            self.export_button: self._ask_export,
+            self.import_button: self._ask_import,
+            self.dataset_button: self._ask_dataset,
+        }
+        for pressed, ask in self._buttons.items():
+            keyless(pressed.native)
+            pressed.clicked.connect(ask)
+        self.product.changed.connect(self._show)
+        self.job.progressed.connect(self.bar.setValue)
+        # The workspace outlives the panel. Qt drops a connection together with its receiver.
+        relay = _Relay(self)
+        for signal in (workspace.case_changed, self.job.changed):
+            signal.connect(relay.show)
+        self._show()
+
+    def export_to(self, out: Path) -> None:
+        case, name, style = self._workspace.case, self.product.value, self.style.value
+        try:
+            if name == TABLE:
+                write = partial(_write_table, self._listed_results(), out)
+            elif case is not None:
+                box = self._box() if name == PICTURE else None
+                write = partial(
+                    export,
+                    case.result.path,
+                    PRODUCTS[name].format,
+                    out,
+                    slide=case.slide,
+                    box=box,
+                    style=style,
+                )
+            else:
+                return
+        except HcrfError as error:
+            self._workspace.say(str(error))
+            return
+        self.job.start(lambda progress: f"Wrote {out.name}. {write(progress=progress)}".strip())
+
+    def import_from(self, path: Path) -> None:
+        if (case := self._workspace.case) is None:
+            return
+        job, window = self.job, self.native.window()
+
+        def choose(pending: Import) -> None:
+            if pending.is_empty:
+                job.start(partial(pending.apply, pending.defaults))
+            else:
+                ImportDialog(pending, lambda marks: job.start(partial(pending.apply, marks)), window).open()
+
+        job.start(partial(Import, case.result.path, path, case.slide), choose)
+
+    def dataset_to(self, out: Path) -> None:
+        workspace, case, every = self._workspace, self._workspace.case, self.source.value == EVERY_SLIDE
+
+        def write(progress: Progress) -> str:
+            results = workspace.reviewed_results() if every else [case.result.path] if case else []
+            count = write_dataset(results, out, slide=case.slide if case else None, progress=progress)
+            return f"Wrote {count} field{'s' * (count != 1)} to {out.name}."
+
+        self.job.start(write)
+
+    def _box(self) -> Box | None:
+        if self.area.value == WHOLE:
+            return None
+        return (
+            self._workspace.view_box()
+            if self.area.value == IN_VIEW
+            else marking.bounds(self._workspace.drawn_region())
+        )
+
+    def _listed_results(self) -> list[Result | None]:
+        """Those of the worklist, or else of the slide on show."""
+        worklist, case = self._workspace.findChild(Worklist), self._workspace.case
+        results = [item.standing.result for item in worklist.rows.values()] if worklist else []
+        if not any(results) and case is None:
+            raise SettingsError("Open a slide, or a folder of slides, first.")
+        return results or ([case.result] if case else [])
+
+    def _ask_export(self) -> None:
+        product, case = PRODUCTS[self.product.value], self._workspace.case
+        stem = Path(case.slide.name).stem if case and self.product.value != TABLE else "slides"
+        name = f"{stem}-{product.format}{_suffix(product.filters[0])}"
+        chosen, chosen_filter = QFileDialog.getSaveFileName(
+            self.native, "Export", self._start_at(name), ";;".join(product.filters)
+        )
+        if chosen:
+            known = Path(chosen).suffix.lower() in SUFFIXES[product.format]
+            self.export_to(self._remembered(chosen if known else chosen + _suffix(chosen_filter)))
+
+    def _ask_import(self) -> None:
+        patterns = " ".join(f"*{suffix}" for suffix in IMPORT_SUFFIXES)
+        chosen, _ = QFileDialog.getOpenFileName(
+            self.native, "Import", self._start_at(), f"Outlines and masks ({patterns})"
+        )
+        if chosen:
+            self.import_from(self._remembered(chosen))
+
+    def _ask_dataset(self) -> None:
+        chosen, _ = QFileDialog.getSaveFileName(self.native, "Name a new folder", self._start_at("data-set"))
+        if chosen:
+            self.dataset_to(self._remembered(chosen))
+
+    def _start_at(self, name: str = "") -> str:
+        # Not the slide's folder, where an exported picture would be listed as one more slide.
+        return str((self._folder or Path.home()) / name)
+
+    def _remembered(self, chosen: str) -> Path:
+        self._folder = Path(chosen).parent
+        return Path(chosen)
+
+    def _show(self) -> None:
+        running, has_slide = self.job.running, self._workspace.case is not None
+        self._drawing.visible = self.product.value in (PICTURE, FULL_SIZE)
+        self.area.enabled = self.product.value == PICTURE
+        self.bar.setVisible(running)
+        self.cancel.setVisible(running)
+        for pressed in self._buttons:
+            ready = has_slide or (pressed is self.export_button and self.product.value == TABLE)
+            pressed.enabled = ready and not running
+            pressed.tooltip = (
+                "Wait for the last one to end." if running else "" if ready else "Open a slide first."
+            )
+
+
+class _Relay(QObject):
+    def __init__(self, panel: ExportPanel) -> None:
+        super().__init__(panel.native)
+        self._panel = panel
+
+    def show(self) -> None:
+        self._panel._show()
+
+
+def _write_table(results: list[Result | None], out: Path, progress: Progress) -> str:
+    caveat, missing = write_csv(filter(None, results), out, progress), results.count(None)
+    return f"It leaves out {missing} of the slides, which have no result. {caveat}" if missing else caveat
+
+
+def _row(*widgets: Widget) -> Container:
+    made = Container(widgets=widgets, layout="horizontal", labels=False)
+    made.margins = 0, 0, 0, 0
+    return made
+
+
+def _suffix(file_filter: str) -> str:
+    return file_filter.rpartition("*")[2].rstrip(")")
