@@ -33,8 +33,8 @@ class Bench:
         self.viewer = napari.Viewer()
         self.viewer.window.resize(1366, 740)
         _, self.dock = self.viewer.window.add_plugin_dock_widget("napari-hcrf", "Classify")
-        self.desk, self.workspace = self.dock.desk, self.dock.workspace
-        self.workspace.settings = Settings(model=model)
+        self.session, self.current = self.dock.session, self.dock.current
+        self.current.settings = Settings(model=model)
         self.dock.use_model(model)
         self.canvas = self.viewer.window._qt_viewer.canvas.native
         self.frames, self.peak_mb, self.beats = 0, np.zeros(2), []
@@ -50,7 +50,7 @@ class Bench:
         self.frames += 1
 
     def _weigh(self) -> None:
-        networks = self.workspace.classifier.inference.process
+        networks = self.current.classifier.inference.process
         processes = [psutil.Process(), *([psutil.Process(networks.pid)] if networks else [])]
         sizes = [process.memory_info().rss / 1e6 for process in processes]
         self.peak_mb = np.maximum(self.peak_mb, (sizes[0], sum(sizes)))
@@ -74,7 +74,7 @@ class Bench:
         return (time.perf_counter() - start) * 1000
 
     def caught_up(self, action: Callable[[], object]) -> float:
-        return self.drawn(action, lambda: not self.workspace.busy)
+        return self.drawn(action, lambda: not self.current.busy)
 
     def longest_stall(self, action: Callable[[], object]) -> float:
         self.beats = [time.perf_counter()]
@@ -82,11 +82,11 @@ class Bench:
         return float(np.diff([*self.beats, time.perf_counter()]).max() * 1000)
 
     def look_at(self, point: tuple[float, float], per_screen_px: float) -> None:
-        view, camera = self.workspace.view, self.viewer.scene.camera
+        view, camera = self.current.view, self.viewer.scene.camera
         camera.center, camera.zoom = tuple(view.to_world(point)), 1 / per_screen_px / view.image.scale[-1]
 
     def strokes(self, title: str) -> None:
-        self.desk.use_tool("paint", WET_TUMOUR)
+        self.session.use_tool("paint", WET_TUMOUR)
         self.pause(1)
         shown, saved = [], []
         for row in range(-200, 200, 40):
@@ -94,9 +94,9 @@ class Bench:
             shown.append(self.drawn(lambda at=start: QTest.mousePress(self.canvas, LEFT, pos=at)))
             QTest.mouseMove(self.canvas, start + QPoint(200, 0))
             self.pause(0.05)
-            revision, released = self.workspace.revision, time.perf_counter()
+            revision, released = self.current.revision, time.perf_counter()
             QTest.mouseRelease(self.canvas, LEFT, pos=start + QPoint(200, 0))
-            self.until(lambda before=revision: self.workspace.revision != before)
+            self.until(lambda before=revision: self.current.revision != before)
             saved.append((time.perf_counter() - released) * 1000)
             self.pause(0.3)
         report(f"stroke to screen, {title}", *shown)
@@ -116,15 +116,15 @@ def report(what: str, *milliseconds: float) -> None:
 
 def measure(options: argparse.Namespace) -> None:
     bench = Bench(options.model)
-    workspace, shape = bench.workspace, (options.side, options.side)
+    current, shape = bench.current, (options.side, options.side)
 
     def show() -> None:
-        workspace.slides.open(
+        current.slides.open(
             open_slide(options.slide) if options.slide else synthetic_slide(shape, options.mpp)
         )
 
     report("first picture", bench.drawn(show))
-    shape = workspace.case.slide.shape
+    shape = current.review.slide.shape
     centre = np.reshape(focus_box(shape), (2, 2)).mean(axis=0)
     bench.look_at(centre, 16)
     bench.pause(5)
@@ -133,38 +133,38 @@ def measure(options: argparse.Namespace) -> None:
 
     bench.look_at(centre + 3000, 16)
     bench.dock.classify()
-    bench.until(lambda: not workspace.running or workspace.classifier.progress)
+    bench.until(lambda: not current.running or current.classifier.progress)
     report("longest stall in a run, watching", bench.longest_stall(lambda: bench.pause(options.seconds)))
     report("longest stall in a run, painting", bench.longest_stall(lambda: bench.strokes("in a run")))
     report("longest stall in a run, zooming and panning", bench.longest_stall(lambda: bench.roam(centre)))
-    progress = workspace.classifier.progress
+    progress = current.classifier.progress
     print(
         f"(the run had done {progress.done} of {progress.total} tiles)" if progress else "(the run had ended)"
     )
     if options.whole:
-        bench.until(lambda: not workspace.running)
-    workspace.classifier.stop()
+        bench.until(lambda: not current.running)
+    current.classifier.stop()
 
     random, rows, columns = np.random.default_rng(0), *np.indices((60, 60))
     dab = (np.hypot(rows - 30, columns - 30) < 25) * np.uint8(Mark.BENIGN)
     corners = random.integers(0, min(shape) - 1000, (options.stamps, 2)).tolist()
-    workspace.case.editor.add(
+    current.review.editor.add(
         "paint", [Stamp(*corner, int(random.choice([1, 4, 16])), dab) for corner in corners]
     )
-    workspace.flush()
+    current.flush()
     bench.viewer.layers.clear()
     bench.pause(0.5)
     report(f"reopen, with all layers and {options.stamps} stamps", bench.caught_up(show))
-    bench.until(lambda: not bench.desk.busy)
+    bench.until(lambda: not bench.session.busy)
     bench.strokes(f"{options.stamps} stamps in view")
-    report("undo", bench.caught_up(bench.desk.undo))
+    report("undo", bench.caught_up(bench.session.undo))
     report(
         "threshold",
-        *(bench.caught_up(lambda x=x: workspace.change_opinion(threshold=x)) for x in (0.6, 0.7, 0.8)),
+        *(bench.caught_up(lambda x=x: current.change_opinion(threshold=x)) for x in (0.6, 0.7, 0.8)),
     )
     for what, size in zip(("the window", "the window and the networks"), bench.peak_mb, strict=True):
         print(f"{'peak memory of ' + what:58}{size:7.0f} MB")
-    bench.desk.close()
+    bench.session.close()
     bench.viewer.close()
 
 

@@ -27,14 +27,14 @@ def make(model: str, scratch: Path, out: Path) -> None:
     settings, viewer = Settings(model=model), napari.Viewer()
     viewer.window.resize(1366, 740)
     dock = open_in_viewer(select([], settings.store), settings, viewer)
-    desk, workspace = dock.desk, dock.workspace
+    session, current = dock.session, dock.current
 
     def wait(busy: Callable[[], object] = lambda: False) -> None:
         quiet_since = time.monotonic()
         while time.monotonic() < quiet_since + 1.5:
             QApplication.processEvents()
             time.sleep(0.01)
-            if desk.busy or busy():
+            if session.busy or busy():
                 quiet_since = time.monotonic()
 
     def save(name: str, first_column: int = 0) -> None:
@@ -42,42 +42,42 @@ def make(model: str, scratch: Path, out: Path) -> None:
         picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)[:-24, first_column:, :3])
         picture.quantize(256, Image.Quantize.FASTOCTREE).save(out / name, optimize=True)
 
-    wait(lambda: workspace.running)
+    wait(lambda: current.running)
     save("classify.png")
     canvas_left = dock.native.window().centralWidget().x()
-    focus = focus_box(workspace.case.slide.shape)
-    workspace.view.go_to(focus.grow(-focus.shape[0] // 8))
+    focus = focus_box(current.review.slide.shape)
+    current.view.go_to(focus.grow(-focus.shape[0] // 8))
     wait()
 
-    workspace.overlays.remove(PROBABILITY)
-    workspace.overlays.add("CPEL patches")
-    workspace.overlays.add("CPEL fields")
+    current.overlays.remove(PROBABILITY)
+    current.overlays.add("CPEL patches")
+    current.overlays.add("CPEL fields")
     dock.tabs.setCurrentWidget(dock.more)
     dock.more.headings["Show why"].click()
     save("why.png", canvas_left)
-    workspace.overlays.remove("CPEL patches")
-    workspace.overlays.remove("CPEL fields")
-    workspace.overlays.add(PROBABILITY)
+    current.overlays.remove("CPEL patches")
+    current.overlays.remove("CPEL fields")
+    current.overlays.add(PROBABILITY)
 
     layer = viewer.layers[ATTENTION]
-    desk.use_tool("paint", WET_TUMOUR)
+    session.use_tool("paint", WET_TUMOUR)
     for label, start, end in ((WET_TUMOUR, (0.3, 0.2), (0.13, 0.55)), (ERASED, (0.85, 0.45), (0.7, 0.8))):
         with layer.block_history():
             for share in np.linspace(start, end, 60):
                 point = np.add(focus[:2], share * focus.shape)
-                layer.paint(layer.world_to_data(workspace.view.to_world(point)), label)
+                layer.paint(layer.world_to_data(current.view.to_world(point)), label)
         wait()
     dock.tabs.setCurrentWidget(dock.edit)
     save("edit.png", canvas_left)
 
     paths = [write_synthetic(scratch / f"sample-{n}.tif", seed=n, cancer=n % 2 == 0) for n in range(1, 5)]
-    desk.worklist.show(paths, settings)
-    desk.worklist.open(paths[1])
-    wait(lambda: desk.worklist.busy)
-    workspace.change_opinion(verdict="abnormal")
+    session.worklist.show(paths, settings)
+    session.worklist.open(paths[1])
+    wait(lambda: session.worklist.busy)
+    current.change_opinion(verdict="abnormal")
     dock.tabs.setCurrentWidget(dock.slides)
     save("worklist.png", canvas_left)
-    desk.close()
+    session.close()
     viewer.close()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[float], object]
+OnProgress = Callable[[float], object]
 """Called with the share that is done. An exception from it cancels, and leaves nothing written."""
 
 
@@ -10,6 +10,6 @@ def silent(share: float) -> None:
     """The progress of a caller who shows none."""
 
 
-def part(progress: Progress, start: float, size: float) -> Progress:
+def part(progress: OnProgress, start: float, size: float) -> OnProgress:
     """The progress of one stage of a job."""
     return lambda share: progress(start + share * size)

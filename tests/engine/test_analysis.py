@@ -209,7 +209,7 @@ def test_a_cancelled_run_has_no_verdict_and_resumes(pixels, tiny_model, tmp_path
 def test_tiles_in_view_come_first(pixels, tiny_model):
     view = Box(700, 1100, 800, 1200)
     reports = analyse(
-        slide_from_array(pixels), Settings(tiny_model, mpp=1.5, tile_cells=4), focus=lambda: view
+        slide_from_array(pixels), Settings(tiny_model, mpp=1.5, tile_cells=4), in_view=lambda: view
     )
     tiles = [report.tile for report in reports if report.tile]
     assert any(tile.clip(view.scale(1.5 / 3.68)).area for tile in tiles[:4])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_hcrf
-from napari_hcrf.engine.tally import Ballot
+from napari_hcrf.engine.tally import Tally
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.models.catalogue import model_folder, read_description
@@ -18,7 +18,7 @@ from napari_hcrf_training.evaluation.pieces import beside
 SOUND = Looks(0.3, 0.6, 0.3, 0, 0.03, 0.03, 0.02, 0.6, 0.03, 0.03, 1.5, 0, 0.3, 0.45, 0.7, 0.01)
 
 
-def ballot(description, logits, tissue, is_blurred):
+def tally(description, logits, tissue, is_blurred):
     scales = tuple(scale.name for scale in description.scales)
     layout = Layout(
         mpp=3.68,
@@ -33,7 +33,7 @@ def ballot(description, logits, tissue, is_blurred):
     looks = np.array([np.full(tissue.shape, each) for each in SOUND], np.float32)
     Looks(*looks).finest[is_blurred] = 0.001
     cells = Cells(logits, (tissue / (1 + np.exp(-logits))).astype(np.float32), looks)
-    return Ballot(layout, cells, tissue * 0.01387, *np.zeros((3, *tissue.shape)))
+    return Tally(layout, cells, tissue * 0.01387, *np.zeros((3, *tissue.shape)))
 
 
 @pytest.mark.parametrize("model", ["gastric", "paper"])
@@ -47,8 +47,8 @@ def test_no_further_tissue_lowers_a_score(model, seed, side, margin):
     logits = random.normal(-7, 1, (len(detectors), *shape)).astype(np.float32)
     logits[:, *place] = random.normal(0, 3, (len(detectors), side, side))
     tissue, is_blurred = random.random(shape) * (random.random(shape) < 0.8), random.random(shape) < 0.2
-    alone = ballot(description, logits[:, *place], tissue[place], is_blurred[place])
-    among = ballot(description, logits, tissue, is_blurred)
+    alone = tally(description, logits[:, *place], tissue[place], is_blurred[place])
+    among = tally(description, logits, tissue, is_blurred)
     for with_flawed in (False, True):
         assert (among.score(description, with_flawed) or 0) >= (
             alone.score(description, with_flawed) or 0

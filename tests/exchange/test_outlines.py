@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.importing import outlines
 from napari_hcrf.exchange.importing.classes import guess
-from napari_hcrf.exchange.importing.outline import Frame
+from napari_hcrf.exchange.importing.outline import Placement
 from napari_hcrf.exchange.importing.outlines import read_outlines
 from napari_hcrf.store.stamps import Mark
 
-FRAME = Frame((100, 200), spacing_um=(0.5, 0.25), centre_nm=(-1000, 8000))
+FRAME = Placement((100, 200), spacing_um=(0.5, 0.25), centre_nm=(-1000, 8000))
 
 # Each holds the rectangle from x 10, y 20 to x 50, y 40.
 RING = "[[10, 20], [50, 20], [50, 40], [10, 40], [10, 20]]"
@@ -46,9 +46,9 @@ FILES = {
 def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("outlines")
 
-    def read(name, text, encoding="utf-8", frame=FRAME):
+    def read(name, text, encoding="utf-8", placement=FRAME):
         (folder / name).write_text(text, encoding=encoding)
-        return read_outlines(folder / name, frame)
+        return read_outlines(folder / name, placement)
 
     return read
 
@@ -114,7 +114,7 @@ def test_a_bad_file_gets_a_sentence(read, name, text, words):
 
 def test_limits_and_the_wrong_slide(read, monkeypatch):
     with pytest.raises(ExchangeError, match="Hamamatsu"):
-        read("a.ndpa", FILES["slide.ndpi.ndpa"], frame=Frame((100, 200)))
+        read("a.ndpa", FILES["slide.ndpi.ndpa"], placement=Placement((100, 200)))
     monkeypatch.setattr(outlines, "MAX_TOKENS", 10)
     with pytest.raises(ExchangeError, match="too large"):
         read("a.json", POLYGON)
@@ -211,7 +211,7 @@ def test_what_labels_mean(mark, labels):
 
 def test_real_files(shared_data):
     found = {
-        path: read_outlines(path, Frame((2048, 2048)))
+        path: read_outlines(path, Placement((2048, 2048)))
         for path in [
             *shared_data.glob("formats/*/*json"),
             *shared_data.glob("formats/*/*.xml"),

@@ -12,7 +12,7 @@ from napari_hcrf.exchange.export.planes import kind_plane
 from napari_hcrf.exchange.importing import import_annotation
 from napari_hcrf.geometry import Box
 from napari_hcrf.geometry.raster import Raster
-from napari_hcrf.review.reading import Findings
+from napari_hcrf.review.reading import Reading
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.region import Region
@@ -20,7 +20,7 @@ from napari_hcrf.store.stamps import Mark, Stamp
 
 
 def kinds(result):
-    return kind_plane(Findings(result)).read(Box.of(result.record.shape))
+    return kind_plane(Reading(result)).read(Box.of(result.record.shape))
 
 
 def by_class(path):

@@ -30,36 +30,36 @@ def wait(request):
 
 @pytest.fixture
 def settle(wait):
-    def settle(desk):
+    def settle(session):
         for _ in range(3):  # each part's last step can set another going
-            wait(lambda: not desk.busy)
+            wait(lambda: not session.busy)
 
     return settle
 
 
 @pytest.fixture
-def new_desk(wait, settle):
+def new_session(wait, settle):
     """Makes all that is behind a window, without the window, which is much quicker."""
     from napari.components import ViewerModel
 
-    from napari_hcrf.gui.session import Desk
+    from napari_hcrf.gui.session import Session
 
-    desks = []
+    sessions = []
 
-    def new_desk(slide=None, canvas=(200, 300)):
+    def new_session(slide=None, canvas=(200, 300)):
         viewer = ViewerModel()
         viewer.canvas.size = canvas
-        desks.append(Desk(viewer))
+        sessions.append(Session(viewer))
         if slide is not None:
-            desks[-1].workspace.slides.open(slide)
-            settle(desks[-1])
-        return desks[-1]
+            sessions[-1].current.slides.open(slide)
+            settle(sessions[-1])
+        return sessions[-1]
 
-    yield new_desk
-    for desk in desks:
-        desk.workspace.viewer.layers.clear()
-        desk.close()
-        desk.deleteLater()
+    yield new_session
+    for session in sessions:
+        session.current.viewer.layers.clear()
+        session.close()
+        session.deleteLater()
 
 
 @pytest.fixture
@@ -68,14 +68,14 @@ def viewer(wait, tmp_path):
     import napari
     from napari.settings import get_settings
 
-    from napari_hcrf.gui.session import desk_of
+    from napari_hcrf.gui.session import session_of
 
     get_settings()._config_path = None  # keep out of the user's own preferences
     viewer = napari.Viewer()
     viewer.window.resize(1366, 740)
-    desk = desk_of(viewer)
+    session = session_of(viewer)
     yield viewer
-    desk.close()
+    session.close()
     viewer.close()
 
 
@@ -106,10 +106,10 @@ def store_run(set_predictions):
 def look_at(settle):
     """Centre a level-0 point, with this many level-0 pixels to one on screen."""
 
-    def look_at(desk, point, per_screen_px):
-        view, camera = desk.workspace.view, desk.workspace.viewer.scene.camera
+    def look_at(session, point, per_screen_px):
+        view, camera = session.current.view, session.current.viewer.scene.camera
         camera.center = tuple(view.to_world(point))
         camera.zoom = 1 / per_screen_px / view.image.scale[-1]
-        settle(desk)
+        settle(session)
 
     return look_at

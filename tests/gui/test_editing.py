@@ -23,21 +23,21 @@ STEP = 3.7
 GRID = (163, 244)
 
 
-def attention(desk):
-    return desk.workspace.viewer.layers["Attention"]
+def attention(session):
+    return session.current.viewer.layers["Attention"]
 
 
-def pixel(desk, point):
+def pixel(session, point):
     """Where a level-0 pixel is in the attention layer."""
-    return attention(desk).world_to_data(desk.workspace.view.to_world(np.add(point, 0.5)))
+    return attention(session).world_to_data(session.current.view.to_world(np.add(point, 0.5)))
 
 
-def on_disk(desk, box=WHOLE):
-    return Corrections(desk.workspace.case.result.path).marks(box)
+def on_disk(session, box=WHOLE):
+    return Corrections(session.current.review.result.path).marks(box)
 
 
-def mask_on_disk(desk):
-    return CorrectedMask(Result(desk.workspace.case.result.path)).read(WHOLE)
+def mask_on_disk(session):
+    return CorrectedMask(Result(session.current.review.result.path)).read(WHOLE)
 
 
 def at_level_0(grid):
@@ -50,9 +50,9 @@ def disc(centre, radius):
     return np.hypot(rows - centre[0], columns - centre[1]) < radius
 
 
-def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_desk, settle, look_at, store_run):
-    desk, seeds = new_desk(), iter(range(10**6))
-    workspace = desk.workspace
+def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_session, settle, look_at, store_run):
+    session, seeds = new_session(), iter(range(10**6))
+    current = session.current
 
     class Editing(RuleBasedStateMachine):
         def __init__(self):
@@ -64,18 +64,18 @@ def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_desk, settle
 
         @rule()
         def reopen(self):
-            workspace.viewer.layers.clear()
-            settle(desk)
-            workspace.slides.open(self.slide)
-            settle(desk)
+            current.viewer.layers.clear()
+            settle(session)
+            current.slides.open(self.slide)
+            settle(session)
 
         @rule(row=st.integers(0, 599), column=st.integers(0, 899), zoom=st.sampled_from([0.1, 1, 2, 4, 8]))
         def move(self, row, column, zoom):
-            look_at(desk, (row, column), zoom)
+            look_at(session, (row, column), zoom)
 
         @rule(corners=st.tuples(*[st.floats(0, 0.999)] * 4), erase=st.booleans())
         def paint(self, corners, erase):
-            layer, (window, step) = attention(desk), workspace.overlays.frame.window
+            layer, (window, step) = attention(session), current.overlays.drawing.window
             rows, columns = np.sort((np.reshape(corners, (2, 2)) * window.shape).astype(int), axis=0).T
             label = layer.colormap.background_value if erase else layer.selected_label
             layer.paint_polygon([(rows[i], columns[j]) for i, j in ((0, 0), (0, 1), (1, 1), (1, 0))], label)
@@ -86,13 +86,13 @@ def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_desk, settle
 
         @rule()
         def undo(self):
-            attention(desk).undo()
+            attention(session).undo()
             if len(self.states) > 1:
                 self.undone.append(self.states.pop())
 
         @rule()
         def redo(self):
-            attention(desk).redo()
+            attention(session).redo()
             if self.undone:
                 self.states.append(self.undone.pop())
 
@@ -102,19 +102,19 @@ def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_desk, settle
             self.runs += 1
             store_run(self.slide, grid, STEP, key=f"run{self.runs}")
             self.probability, self.threshold = at_level_0(grid), threshold
-            workspace.reload()
-            workspace.change_opinion(threshold=threshold)
+            current.reload()
+            current.change_opinion(threshold=threshold)
 
         @invariant()
         def disk_and_screen_agree_with_the_array(self):
-            settle(desk)
+            settle(session)
             marks = self.states[-1]
             tumour = np.where(marks, marks == Mark.TUMOUR, self.probability >= self.threshold)
-            np.testing.assert_array_equal(on_disk(desk), marks)
-            np.testing.assert_array_equal(mask_on_disk(desk), tumour)
-            window, step = workspace.overlays.frame.window
+            np.testing.assert_array_equal(on_disk(session), marks)
+            np.testing.assert_array_equal(mask_on_disk(session), tumour)
+            window, step = current.overlays.drawing.window
             expected = marks[step // 2 :: step, step // 2 :: step][window.slices]
-            shown = attention(desk).data[: expected.shape[0], : expected.shape[1]] % 8
+            shown = attention(session).data[: expected.shape[0], : expected.shape[1]] % 8
             np.testing.assert_array_equal(np.where(shown == Mark.MODEL_TUMOUR, 0, shown), expected)
             if step == 1:
                 np.testing.assert_array_equal(np.isin(shown, (1, 3)), tumour[window.slices])
@@ -122,165 +122,166 @@ def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_desk, settle
     run_state_machine_as_test(Editing, settings=settings(max_examples=5, stateful_step_count=20))
 
 
-def test_a_single_pixel_can_be_painted_far_into_a_huge_slide(new_desk, look_at, settle):
-    desk = new_desk(synthetic_slide((100_000, 100_000), mpp=0.25))
-    look_at(desk, (98_765, 87_654), 0.05)
-    attention(desk).brush_size = 1
-    attention(desk).paint(pixel(desk, (98_765, 87_654)), 1)
-    settle(desk)
-    assert desk.workspace.case.editor.corrections.boxes() == [Box(98_765, 87_654, 98_766, 87_655)]
+def test_a_single_pixel_can_be_painted_far_into_a_huge_slide(new_session, look_at, settle):
+    session = new_session(synthetic_slide((100_000, 100_000), mpp=0.25))
+    look_at(session, (98_765, 87_654), 0.05)
+    attention(session).brush_size = 1
+    attention(session).paint(pixel(session, (98_765, 87_654)), 1)
+    settle(session)
+    assert session.current.review.editor.corrections.boxes() == [Box(98_765, 87_654, 98_766, 87_655)]
 
 
-def test_a_stroke_is_kept_when_the_view_moves_at_once(new_desk, look_at):
-    desk = new_desk(synthetic_slide(SHAPE))
-    look_at(desk, (100, 100), 1)
-    desk.workspace.overlays.redraw()
-    attention(desk).paint(pixel(desk, (100, 100)), 1)
-    look_at(desk, (500, 800), 1)
-    assert Box.around(on_disk(desk) == Mark.TUMOUR) == Box(85, 85, 116, 116)
+def test_a_stroke_is_kept_when_the_view_moves_at_once(new_session, look_at):
+    session = new_session(synthetic_slide(SHAPE))
+    look_at(session, (100, 100), 1)
+    session.current.overlays.redraw()
+    attention(session).paint(pixel(session, (100, 100)), 1)
+    look_at(session, (500, 800), 1)
+    assert Box.around(on_disk(session) == Mark.TUMOUR) == Box(85, 85, 116, 116)
 
 
 @pytest.mark.parametrize("zoom", [0.2, 8])
-def test_fill_takes_a_whole_region_and_no_more(new_desk, look_at, settle, store_run, zoom, monkeypatch):
+def test_fill_takes_a_whole_region_and_no_more(new_session, look_at, settle, store_run, zoom, monkeypatch):
     monkeypatch.setattr(marking, "PIECE", 50)
     slide, first, second = synthetic_slide(SHAPE), disc((80, 70), 60), disc((80, 190), 30)
     store_run(slide, 0.9 * (first | second), STEP)
-    desk = new_desk(slide)
-    look_at(desk, (300, 260), zoom)
-    attention(desk).fill(pixel(desk, (300, 260)), 0)
-    settle(desk)
-    np.testing.assert_array_equal(mask_on_disk(desk), at_level_0(second))
-    np.testing.assert_array_equal(on_disk(desk) == Mark.BENIGN, at_level_0(first))
+    session = new_session(slide)
+    look_at(session, (300, 260), zoom)
+    attention(session).fill(pixel(session, (300, 260)), 0)
+    settle(session)
+    np.testing.assert_array_equal(mask_on_disk(session), at_level_0(second))
+    np.testing.assert_array_equal(on_disk(session) == Mark.BENIGN, at_level_0(first))
 
 
-def test_a_fill_that_escapes_is_refused_whole(new_desk, look_at, settle, monkeypatch):
+def test_a_fill_that_escapes_is_refused_whole(new_session, look_at, settle, monkeypatch):
     monkeypatch.setattr(marking, "MAX_FILL_TILES", 5)
-    desk = new_desk(synthetic_slide((20_000, 20_000)))
-    look_at(desk, (9000, 9000), 1)
-    attention(desk).fill(pixel(desk, (9000, 9000)), 1)
-    settle(desk)
-    assert "spreads too far" in desk.workspace.message[0]
-    assert not desk.workspace.case.editor.corrections.boxes()
-    assert not attention(desk).data.any()
+    session = new_session(synthetic_slide((20_000, 20_000)))
+    look_at(session, (9000, 9000), 1)
+    attention(session).fill(pixel(session, (9000, 9000)), 1)
+    settle(session)
+    assert "spreads too far" in session.current.message[0]
+    assert not session.current.review.editor.corrections.boxes()
+    assert not attention(session).data.any()
 
 
-def test_a_polygon_may_be_drawn_across_several_views(new_desk, look_at, settle):
-    desk = new_desk(synthetic_slide(SHAPE))
-    polygon = attention(desk)._overlays["polygon"]
+def test_a_polygon_may_be_drawn_across_several_views(new_session, look_at, settle):
+    session = new_session(synthetic_slide(SHAPE))
+    polygon = attention(session)._overlays["polygon"]
     for corner, zoom in (((50, 50), 1), ((50, 850), 2), ((550, 850), 0.5), ((550, 50), 0.5)):
-        look_at(desk, corner, zoom)
-        polygon.points = [*polygon.points, np.add(pixel(desk, corner), 0.5).tolist()]
-    polygon.add_polygon_to_labels(attention(desk))
-    settle(desk)
-    assert Box.around(on_disk(desk)) == Box(50, 50, 551, 851)
-    assert on_disk(desk, Box(50, 50, 551, 851)).all()
-    assert len(desk.workspace.case.editor.corrections.history()) == 1
+        look_at(session, corner, zoom)
+        polygon.points = [*polygon.points, np.add(pixel(session, corner), 0.5).tolist()]
+    polygon.add_polygon_to_labels(attention(session))
+    settle(session)
+    assert Box.around(on_disk(session)) == Box(50, 50, 551, 851)
+    assert on_disk(session, Box(50, 50, 551, 851)).all()
+    assert len(session.current.review.editor.corrections.history()) == 1
 
 
-def test_removing_the_layer_keeps_the_last_stroke_and_a_tool_brings_it_back(new_desk, settle):
-    desk = new_desk(synthetic_slide(SHAPE))
-    attention(desk).paint(pixel(desk, (300, 300)), 1)
-    desk.workspace.viewer.layers.remove("Attention")
-    settle(desk)
-    assert on_disk(desk)[300, 300] == Mark.TUMOUR
-    desk.use_tool("erase", 1)
-    settle(desk)
-    assert attention(desk).get_value(desk.workspace.view.to_world((300, 300)), world=True) == Mark.TUMOUR
+def test_removing_the_layer_keeps_the_last_stroke_and_a_tool_brings_it_back(new_session, settle):
+    session = new_session(synthetic_slide(SHAPE))
+    attention(session).paint(pixel(session, (300, 300)), 1)
+    session.current.viewer.layers.remove("Attention")
+    settle(session)
+    assert on_disk(session)[300, 300] == Mark.TUMOUR
+    session.use_tool("erase", 1)
+    settle(session)
+    assert attention(session).get_value(session.current.view.to_world((300, 300)), world=True) == Mark.TUMOUR
 
 
-def test_a_failed_write_is_loud_and_loses_nothing(new_desk, settle, wait, monkeypatch):
+def test_a_failed_write_is_loud_and_loses_nothing(new_session, settle, wait, monkeypatch):
     slide = synthetic_slide(SHAPE)
-    desk = new_desk(slide)
-    workspace, connect, path = desk.workspace, sqlite3.connect, desk.workspace.case.result.path
-    attention(desk).paint(pixel(desk, (100, 100)), 1)
-    settle(desk)
+    session = new_session(slide)
+    current, connect, path = session.current, sqlite3.connect, session.current.review.result.path
+    attention(session).paint(pixel(session, (100, 100)), 1)
+    settle(session)
     with monkeypatch.context() as disk:
         disk.setattr(sqlite3, "connect", lambda at, **_: connect(f"{at.as_uri()}?mode=ro", uri=True))
-        attention(desk).paint(pixel(desk, (300, 300)), 1)
-        wait(lambda: workspace.message[1])
-        assert workspace.message[0].startswith("Not saved.")
+        attention(session).paint(pixel(session, (300, 300)), 1)
+        wait(lambda: current.message[1])
+        assert current.message[0].startswith("Not saved.")
         with pytest.raises(ResultError, match="cannot be saved"):
-            workspace.flush()
-        attention(desk).undo()
+            current.flush()
+        attention(session).undo()
         for shown in (synthetic_slide(SHAPE, seed=1), slide):
-            workspace.slides.open(shown)
-            settle(desk)
-        assert workspace.saving.failure
-        assert attention(desk).get_value(workspace.view.to_world((300, 300)), world=True) == Mark.TUMOUR
-    wait(lambda: not workspace.saving.failure and not workspace.message[1])
+            current.slides.open(shown)
+            settle(session)
+        assert current.saving.failure
+        assert attention(session).get_value(current.view.to_world((300, 300)), world=True) == Mark.TUMOUR
+    wait(lambda: not current.saving.failure and not current.message[1])
     assert Corrections(path).marks(WHOLE)[(100, 300), (100, 300)].tolist() == [Mark.TUMOUR] * 2
 
 
-def test_two_windows_on_one_slide_see_and_keep_each_others_work(new_desk, settle):
-    first, second = (new_desk(synthetic_slide(SHAPE)) for _ in range(2))
+def test_two_windows_on_one_slide_see_and_keep_each_others_work(new_session, settle):
+    first, second = (new_session(synthetic_slide(SHAPE)) for _ in range(2))
     attention(first).paint(pixel(first, (100, 100)), 1)
     attention(second).paint(pixel(second, (400, 700)), Mark.BENIGN)
-    first.workspace.change_opinion(note="from the first")
-    second.workspace.change_opinion(verdict="review")
-    for desk in (first, second, first):
-        settle(desk)
-        desk.workspace.reload()
-        settle(desk)
-    for desk in (first, second):
+    first.current.change_opinion(note="from the first")
+    second.current.change_opinion(verdict="review")
+    for session in (first, second, first):
+        settle(session)
+        session.current.reload()
+        settle(session)
+    for session in (first, second):
         values = [
-            attention(desk).data[*np.round(pixel(desk, at)).astype(int)] for at in ((100, 100), (400, 700))
+            attention(session).data[*np.round(pixel(session, at)).astype(int)]
+            for at in ((100, 100), (400, 700))
         ]
         assert values == [Mark.TUMOUR, Mark.BENIGN]
-        opinion = desk.workspace.case.opinion
+        opinion = session.current.review.opinion
         assert (opinion.note, opinion.verdict) == ("from the first", "review")
 
 
 @pytest.fixture
-def reviewing(new_desk, store_run):
+def reviewing(new_session, store_run):
     slide = synthetic_slide(SHAPE, mpp=2.0)
     regions = disc((40, 40), 20), disc((100, 128), 40), disc((40, 210), 10)
     fields = ((0, 0, 100, 100), 0.99), ((200, 200, 300, 300), 0.45), ((400, 700, 500, 800), 0.2)
     store_run(slide, np.tensordot((0.7, 0.95, 0.6), regions, 1), STEP, fields=fields)
-    return new_desk(slide), regions
+    return new_session(slide), regions
 
 
 def test_regions_are_ranked_and_a_key_decides_exactly_one(reviewing, settle):
-    desk, (medium, worst, least) = reviewing
-    reviewer, pixel_mm2 = desk.reviewer, (STEP * 2) ** 2 / 1e6
-    assert [spot.score for spot in reviewer.spots] == [0.95, 0.7, 0.6]
-    assert reviewer.spots[0].area_mm2 == pytest.approx(worst.sum() * pixel_mm2)
-    reviewer.decide("reject")  # nothing is chosen yet, so this only shows the first
-    reviewer.decide("accept")
-    reviewer.decide("reject")
-    settle(desk)
-    assert [spot.status for spot in reviewer.spots] == ["accepted", "rejected", "open"]
-    assert reviewer.place == 2
-    np.testing.assert_array_equal(on_disk(desk), at_level_0(worst + 2 * medium))
-    assert reviewer.survey.tumour_area_mm2 == pytest.approx((worst | least).sum() * pixel_mm2)
+    session, (medium, worst, least) = reviewing
+    navigator, pixel_mm2 = session.navigator, (STEP * 2) ** 2 / 1e6
+    assert [focus.score for focus in navigator.foci] == [0.95, 0.7, 0.6]
+    assert navigator.foci[0].area_mm2 == pytest.approx(worst.sum() * pixel_mm2)
+    navigator.decide("reject")  # nothing is chosen yet, so this only shows the first
+    navigator.decide("accept")
+    navigator.decide("reject")
+    settle(session)
+    assert [focus.status for focus in navigator.foci] == ["accepted", "rejected", "open"]
+    assert navigator.place == 2
+    np.testing.assert_array_equal(on_disk(session), at_level_0(worst + 2 * medium))
+    assert navigator.measures.tumour_area_mm2 == pytest.approx((worst | least).sum() * pixel_mm2)
 
-    desk.workspace.change_opinion(threshold=0.99)
-    settle(desk)
-    assert not reviewer.spots
-    assert reviewer.survey.tumour_area_mm2 == pytest.approx(worst.sum() * pixel_mm2)
+    session.current.change_opinion(threshold=0.99)
+    settle(session)
+    assert not navigator.foci
+    assert navigator.measures.tumour_area_mm2 == pytest.approx(worst.sum() * pixel_mm2)
 
 
 def test_marking_an_area_reviewed_freezes_what_is_shown_and_revert_frees_it(reviewing, settle, look_at):
-    desk, regions = reviewing
-    case, predicted = desk.workspace.case, at_level_0(sum(regions) > 0)
-    look_at(desk, (370, 470), 0.5)
-    attention(desk).brush_size = 1
-    attention(desk).paint(pixel(desk, (370, 470)), 0)
-    look_at(desk, (300, 450), 4)
-    shown = mask_on_disk(desk)
+    session, regions = reviewing
+    review, predicted = session.current.review, at_level_0(sum(regions) > 0)
+    look_at(session, (370, 470), 0.5)
+    attention(session).brush_size = 1
+    attention(session).paint(pixel(session, (370, 470)), 0)
+    look_at(session, (300, 450), 4)
+    shown = mask_on_disk(session)
     assert (shown != predicted).sum() == 1
-    case.mark_reviewed(desk.workspace.view_region())
-    settle(desk)
-    np.testing.assert_array_equal(on_disk(desk), np.where(shown, Mark.TUMOUR, Mark.BENIGN))
-    case.mark_area("revert", desk.workspace.view_region(), Mark.REVERT)
-    settle(desk)
-    assert not on_disk(desk).any()
+    review.mark_reviewed(session.current.view_region())
+    settle(session)
+    np.testing.assert_array_equal(on_disk(session), np.where(shown, Mark.TUMOUR, Mark.BENIGN))
+    review.mark_area("revert", session.current.view_region(), Mark.REVERT)
+    settle(session)
+    assert not on_disk(session).any()
 
 
 def test_the_least_certain_field_comes_first(reviewing):
-    desk, _ = reviewing
+    session, _ = reviewing
     for centre in (250, 250), (450, 750), (50, 50):
-        desk.reviewer.next_doubt()
-        assert desk.workspace.view.to_slide(desk.workspace.viewer.scene.camera.center) == pytest.approx(
+        session.navigator.next_doubt()
+        assert session.current.view.to_slide(session.current.viewer.scene.camera.center) == pytest.approx(
             centre
         )
 
@@ -288,32 +289,32 @@ def test_the_least_certain_field_comes_first(reviewing):
 def test_every_layer_that_explains_draws_from_the_store(reviewing, settle, look_at):
     from napari_hcrf.gui.layers.drawing import OVERLAYS
 
-    desk, _ = reviewing
-    workspace = desk.workspace
+    session, _ = reviewing
+    current = session.current
     for name in OVERLAYS:
-        workspace.overlays.add(name)
-    look_at(desk, (300, 450), 3)
-    attention(desk).paint(pixel(desk, (400, 470)), 0)
-    settle(desk)
+        current.overlays.add(name)
+    look_at(session, (300, 450), 3)
+    attention(session).paint(pixel(session, (400, 470)), 0)
+    settle(session)
 
     def shown(name, point=(400, 470)):
-        return workspace.viewer.layers[name].get_value(workspace.view.to_world(point), world=True)
+        return current.viewer.layers[name].get_value(current.view.to_world(point), world=True)
 
-    assert [layer.name for layer in workspace.viewer.layers][1:] == list(OVERLAYS)
+    assert [layer.name for layer in current.viewer.layers][1:] == list(OVERLAYS)
     assert [shown(name) for name in ("Probability", "Pixel unary", "Patch binary")] == [0, 5, 5]
     assert shown("Probability", (300, 470)) == 5
-    attention(desk).visible = False
-    settle(desk)
+    attention(session).visible = False
+    settle(session)
     assert shown("Probability") == 5
     assert (shown("CPEL patches", (385, 445)), shown("Tissue analysed")) == (4, 1)
     assert (shown("My changes"), shown("My changes", (300, 470))) == (Mark.BENIGN, 0)
     assert (shown("CPEL fields", (2, 50)), shown("CPEL fields", (50, 50))) == (5, 0)
-    assert workspace.overlays.probability_at(workspace.view.to_world((400, 470))) == 0.95
+    assert current.overlays.probability_at(current.view.to_world((400, 470))) == 0.95
 
 
-def test_undo_leaves_the_tool_in_hand(new_desk):
-    desk = new_desk(synthetic_slide(SHAPE))
+def test_undo_leaves_the_tool_in_hand(new_session):
+    session = new_session(synthetic_slide(SHAPE))
     for tool in ("erase", "paint", "pan_zoom"):
-        desk.use_tool(tool, Mark.TUMOUR)
-        desk.undo()
-        assert attention(desk).mode == tool
+        session.use_tool(tool, Mark.TUMOUR)
+        session.undo()
+        assert attention(session).mode == tool

@@ -28,13 +28,13 @@ def slide(store_run):
 
 
 @pytest.fixture
-def desk(new_desk, slide):
-    return new_desk(slide)
+def session(new_session, slide):
+    return new_session(slide)
 
 
 @pytest.fixture
-def panel(desk):
-    panel = ExportPanel(desk.workspace)
+def panel(session):
+    panel = ExportPanel(session.current)
     yield panel
     panel.native.deleteLater()
 
@@ -52,20 +52,20 @@ def press(panel, wait, monkeypatch):
     return press
 
 
-def paint(desk):
-    desk.workspace.case.editor.add("paint", [Stamp(0, 0, 10, np.full((1, 1), Mark.TUMOUR, np.uint8))])
+def paint(session):
+    session.current.review.editor.add("paint", [Stamp(0, 0, 10, np.full((1, 1), Mark.TUMOUR, np.uint8))])
 
 
-def test_export_has_the_last_stroke_and_gains_a_suffix(desk, panel, press, tmp_path):
+def test_export_has_the_last_stroke_and_gains_a_suffix(session, panel, press, tmp_path):
     panel.product.value = "Mask"
-    paint(desk)
+    paint(session)
     press(panel.export_button, tmp_path / "case 1.2")
     assert np.count_nonzero(Image.open(tmp_path / "case 1.2.png")) == 100 * 100 + 10 * 10
-    assert desk.workspace.message == ("Wrote case 1.2.png.", False)
+    assert session.current.message == ("Wrote case 1.2.png.", False)
 
 
-def test_picture_of_the_view_and_table(desk, panel, press, look_at, tmp_path):
-    look_at(desk, (150, 150), 0.2)
+def test_picture_of_the_view_and_table(session, panel, press, look_at, tmp_path):
+    look_at(session, (150, 150), 0.2)
     panel.area.value = IN_VIEW
     press(panel.export_button, tmp_path / "view.png")
     assert Image.open(tmp_path / "view.png").getpixel((5, 5))[2] < 150  # tinted, as only the square is
@@ -74,7 +74,7 @@ def test_picture_of_the_view_and_table(desk, panel, press, look_at, tmp_path):
     assert "a.tif,complete,abnormal" in (tmp_path / "t.csv").read_text(encoding="utf-8")
 
 
-def test_import_asks_about_classes_and_then_feeds_a_data_set(desk, panel, press, wait, tmp_path):
+def test_import_asks_about_classes_and_then_feeds_a_data_set(session, panel, press, wait, tmp_path):
     features = [
         {
             "geometry": shapely.box(at, at, at + 9, at + 9).__geo_interface__,
@@ -84,7 +84,7 @@ def test_import_asks_about_classes_and_then_feeds_a_data_set(desk, panel, press,
     ]
     (tmp_path / "a.json").write_text(json.dumps(features))
     press(panel.dataset_button, tmp_path / "set")
-    assert "Nothing has been reviewed" in desk.workspace.message[0]
+    assert "Nothing has been reviewed" in session.current.message[0]
     press(panel.import_button, tmp_path / "a.json")
     dialog = panel.native.findChild(ImportDialog)
     assert dialog.marks == {"Tumor": Mark.TUMOUR, "G3": Mark.NONE}
@@ -92,13 +92,13 @@ def test_import_asks_about_classes_and_then_feeds_a_data_set(desk, panel, press,
     dialog.ticks["G3", Mark.TUMOUR].setCheckState(Qt.CheckState.Checked)
     dialog.take.click()
     wait(lambda: not panel.job.running)
-    marks = desk.workspace.case.editor.corrections.marks(Box(0, 0, 30, 30))
+    marks = session.current.review.editor.corrections.marks(Box(0, 0, 30, 30))
     assert (marks[5, 5], marks[25, 25]) == (Mark.BENIGN, Mark.TUMOUR)
     press(panel.dataset_button, tmp_path / "set")
-    assert desk.workspace.message == ("Wrote 1 field to set.", False)
+    assert session.current.message == ("Wrote 1 field to set.", False)
 
 
-def test_cancel_writes_nothing(desk, panel, wait, tmp_path, monkeypatch):
+def test_cancel_writes_nothing(session, panel, wait, tmp_path, monkeypatch):
     go, export = threading.Event(), export_panel.export
     monkeypatch.setattr(export_panel, "export", lambda *a, **k: go.wait() and export(*a, **k))
     panel.export_to(tmp_path / "out" / "o.png")
@@ -106,16 +106,16 @@ def test_cancel_writes_nothing(desk, panel, wait, tmp_path, monkeypatch):
     panel.cancel.click()
     go.set()
     wait(lambda: panel.export_button.enabled)
-    assert "Cancelled" in desk.workspace.message[0] and not list(tmp_path.glob("out/*"))
+    assert "Cancelled" in session.current.message[0] and not list(tmp_path.glob("out/*"))
 
 
 def test_the_save_menu_writes_the_whole_result_and_leaves_other_layers_alone(viewer, slide, settle, tmp_path):
-    from napari_hcrf.gui.session import desk_of
+    from napari_hcrf.gui.session import session_of
 
-    desk = desk_of(viewer)
-    desk.workspace.slides.open(slide)
-    settle(desk)
-    paint(desk)
+    session = session_of(viewer)
+    session.current.slides.open(slide)
+    settle(session)
+    paint(session)
     for name in ("m.png", "m.tif"):
         viewer.layers["Attention"].save(str(tmp_path / name), plugin="napari-hcrf")
         assert np.count_nonzero(Image.open(tmp_path / name)) == 100 * 100 + 10 * 10

@@ -24,77 +24,79 @@ from napari_hcrf_training.evaluation.changes import blurred
 LONG = (6000, 6000)
 
 
-def headline(desk):
-    return describe(desk.workspace.case, desk.reviewer.survey, desk.workspace.running).headline
+def headline(session):
+    return describe(session.current.review, session.navigator.measures, session.current.running).headline
 
 
 def test_the_window_never_loads_torch_and_the_networks_never_load_qt():
-    for module, unwanted in (("gui.launch", "torch"), ("gui.inference_process", "qtpy")):
+    for module, unwanted in (("gui.launch", "torch"), ("engine.worker.process", "qtpy")):
         check = f"import sys, napari_hcrf.{module}; sys.exit({unwanted!r} in sys.modules)"
         assert subprocess.run([sys.executable, "-c", check]).returncode == 0, module
 
 
-def test_a_run_survives_a_second_click_a_cancel_a_switch_and_a_crash(new_desk, wait, settle, tiny_model):
+def test_a_run_survives_a_second_click_a_cancel_a_switch_and_a_crash(new_session, wait, settle, tiny_model):
     slide, other = synthetic_slide(LONG, mpp=3), synthetic_slide((600, 800), mpp=3, cancer=False)
-    desk, settings = new_desk(slide), Settings(model=tiny_model)
-    workspace, classifier = desk.workspace, desk.workspace.classifier
+    session, settings = new_session(slide), Settings(model=tiny_model)
+    current, classifier = session.current, session.current.classifier
 
     def run_a_little():
-        workspace.classify(settings)
+        current.classify(settings)
         job = classifier.job
-        workspace.classify(settings)
+        current.classify(settings)
         assert classifier.job is job
         wait(lambda: classifier.progress and classifier.progress.tile)
-        assert headline(desk) == "Classifying…"
+        assert headline(session) == "Classifying…"
         return classifier.progress
 
     first = run_a_little()
     process = classifier.inference.process
     classifier.stop()
-    assert headline(desk) == "Not finished: no verdict"
+    assert headline(session) == "Not finished: no verdict"
 
     assert run_a_little().done > first.done
     assert classifier.inference.process is process
-    workspace.slides.open(other)
-    settle(desk)
-    assert (classifier.job, headline(desk)) == (None, "Not classified yet")
-    assert not any(layer.data.any() for layer in workspace.overlays.layers.values())
+    current.slides.open(other)
+    settle(session)
+    assert (classifier.job, headline(session)) == (None, "Not classified yet")
+    assert not any(layer.data.any() for layer in current.overlays.layers.values())
 
-    workspace.slides.open(slide)
+    current.slides.open(slide)
     run_a_little()
-    workspace.viewer.layers["Attention"].paint((10, 10), 1)
-    workspace.viewer.layers.remove("Probability")
+    current.viewer.layers["Attention"].paint((10, 10), 1)
+    current.viewer.layers.remove("Probability")
     process.kill()
-    wait(lambda: workspace.message[1])
-    assert "stopped unexpectedly" in workspace.message[0]
-    assert headline(desk) == "Not finished: no verdict"
-    settle(desk)
-    assert len(workspace.case.editor.corrections.history()) == 1
+    wait(lambda: current.message[1])
+    assert "stopped unexpectedly" in current.message[0]
+    assert headline(session) == "Not finished: no verdict"
+    settle(session)
+    assert len(current.review.editor.corrections.history()) == 1
 
     run_a_little()
     process = classifier.inference.process
-    workspace.viewer.layers.remove(slide.name)
-    settle(desk)
-    assert (classifier.job, len(workspace.viewer.layers)) == (None, 0)
-    desk.close()
+    current.viewer.layers.remove(slide.name)
+    settle(session)
+    assert (classifier.job, len(current.viewer.layers)) == (None, 0)
+    session.close()
     assert process.poll() is not None
 
 
-def test_any_layer_and_a_worklist_give_what_the_command_gives(new_desk, wait, settle, tiny_model, tmp_path):
-    desk, settings = new_desk(), Settings(model=tiny_model)
-    workspace, worklist = desk.workspace, desk.worklist
+def test_any_layer_and_a_worklist_give_what_the_command_gives(
+    new_session, wait, settle, tiny_model, tmp_path
+):
+    session, settings = new_session(), Settings(model=tiny_model)
+    current, worklist = session.current, session.worklist
     pixels = synthetic_slide((500, 700), mpp=3).read(Box(0, 0, 500, 700))
-    workspace.viewer.add_image(pixels)
-    settle(desk)
-    workspace.classify(Settings(model=tiny_model, mpp=3), workspace.view_region())
-    wait(lambda: not workspace.running)
-    assert headline(desk).startswith("In this region only: ")
-    workspace.classify(Settings(model=tiny_model, mpp=3))
-    wait(lambda: not workspace.running)
+    current.viewer.add_image(pixels)
+    settle(session)
+    current.classify(Settings(model=tiny_model, mpp=3), current.view_region())
+    wait(lambda: not current.running)
+    assert headline(session).startswith("In this region only: ")
+    current.classify(Settings(model=tiny_model, mpp=3))
+    wait(lambda: not current.running)
     expected = classify(pixels, 3, model=tiny_model, out=tmp_path / "elsewhere")
-    assert workspace.case.summary == expected.summary
-    settle(desk)
-    assert desk.reviewer.survey.tumour_area_mm2 == pytest.approx(expected.tumour_area_mm2)
+    assert current.review.summary == expected.summary
+    settle(session)
+    assert session.navigator.measures.tumour_area_mm2 == pytest.approx(expected.tumour_area_mm2)
 
     paths = [tmp_path / name / "case.tif" for name in "abc"]
     for path in paths:
@@ -105,19 +107,19 @@ def test_any_layer_and_a_worklist_give_what_the_command_gives(new_desk, wait, se
     worklist.show(paths, settings)
     wait(lambda: not worklist.busy)
     benign, cancer, broken = worklist.rows.values()
-    assert benign.standing.summary.score < cancer.standing.summary.score
-    assert benign.standing.result.path != cancer.standing.result.path
+    assert benign.status.summary.score < cancer.status.summary.score
+    assert benign.status.result.path != cancer.status.result.path
     assert "case.tif" in broken.failure
 
     worklist.open(paths[1])
-    wait(lambda: workspace.case.slide.path == paths[1])
-    assert workspace.case.summary == cancer.standing.summary
-    workspace.change_opinion(verdict="normal")
-    wait(lambda: cancer.standing.own_verdict == "normal")
-    assert Result(cancer.standing.result.path).current_run().summary() == workspace.case.summary
+    wait(lambda: current.review.slide.path == paths[1])
+    assert current.review.summary == cancer.status.summary
+    current.change_opinion(verdict="normal")
+    wait(lambda: cancer.status.own_verdict == "normal")
+    assert Result(cancer.status.result.path).current_run().summary() == current.review.summary
 
-    workspace.slides.open(open_slide(shutil.copy(paths[1], tmp_path / "renamed.tif")))
-    assert workspace.case.opinion.verdict == "normal"
+    current.slides.open(open_slide(shutil.copy(paths[1], tmp_path / "renamed.tif")))
+    assert current.review.opinion.verdict == "normal"
 
 
 def test_the_networks_end_when_the_window_is_killed():
@@ -130,22 +132,24 @@ def test_the_networks_end_when_the_window_is_killed():
     assert not psutil.pid_exists(number) or psutil.Process(number).wait(30) is None
 
 
-def test_fifty_slides_leave_nothing_behind(new_desk, settle, store_run, tmp_path):
-    desk, process, seen = new_desk(), psutil.Process(), []
+def test_fifty_slides_leave_nothing_behind(new_session, settle, store_run, tmp_path):
+    session, process, seen = new_session(), psutil.Process(), []
     path = write_synthetic(tmp_path / "slide.tif", (256, 256))
     with open_slide(path) as slide:
         store_run(slide, np.full((64, 64), 0.8), 4)
     for number in range(50):
-        desk.workspace.slides.open(open_slide(path))
-        settle(desk)
-        case = desk.workspace.case
-        seen += map(weakref.ref, (case, case.slide, case.predictions, case.editor, desk.workspace.view.image))
+        session.current.slides.open(open_slide(path))
+        settle(session)
+        review = session.current.review
+        seen += map(
+            weakref.ref, (review, review.slide, review.predictions, review.editor, session.current.view.image)
+        )
         if number % 10 == 9:
-            desk.workspace.viewer.layers.clear()
-            settle(desk)
+            session.current.viewer.layers.clear()
+            settle(session)
         if number == 9:
             threads = process.num_threads()
-    del case, slide
+    del review, slide
     gc.collect()
     assert len([alive for alive in seen if alive() is not None]) <= 1  # the last editor
     assert not [file for file in process.open_files() if str(tmp_path) in file.path]
@@ -166,25 +170,25 @@ def test_the_papers_backbones_load_in_a_process_that_has_a_window(wait):
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "ResNet"
 
 
-def test_the_dock_does_not_offer_the_commands_size_for_a_slide_that_states_its_own(new_desk):
+def test_the_dock_does_not_offer_the_commands_size_for_a_slide_that_states_its_own(new_session):
     for stated, offered in (((2.0, 2.0), None), (None, 0.5)):
-        workspace = new_desk(
+        current = new_session(
             slide_from_array(np.full((64, 64, 3), offered is None, np.uint8), spacing_um=stated)
-        ).workspace
-        workspace.settings = Settings(mpp=0.5)
-        assert workspace.given_scale().given_mpp == offered
+        ).current
+        current.settings = Settings(mpp=0.5)
+        assert current.given_scale().given_mpp == offered
 
 
-def test_tissue_that_was_not_judged_is_named_and_shown(new_desk, wait, settle, tiny_model):
+def test_tissue_that_was_not_judged_is_named_and_shown(new_session, wait, settle, tiny_model):
     pixels = synthetic_slide((900, 1200), cancer=False).read(Box.of((900, 1200)))
     pixels[300:700, 400:800] = blurred(pixels[300:700, 400:800], 5)
-    desk = new_desk(slide_from_array(pixels, spacing_um=(1.0, 1.0)))
-    desk.workspace.classify(Settings(model=tiny_model))
-    wait(lambda: desk.workspace.case.summary)
-    settle(desk)
-    words = describe(desk.workspace.case, desk.reviewer.survey, False)
+    session = new_session(slide_from_array(pixels, spacing_um=(1.0, 1.0)))
+    session.current.classify(Settings(model=tiny_model))
+    wait(lambda: session.current.review.summary)
+    settle(session)
+    words = describe(session.current.review, session.navigator.measures, False)
     assert "out of focus" in words.reason and "Not judged" in words.figures
-    layer, to_world = desk.workspace.viewer.layers["Not judged"], desk.workspace.view.to_world
+    layer, to_world = session.current.viewer.layers["Not judged"], session.current.view.to_world
     assert [bool(layer.get_value(to_world(at), world=True)) for at in ((500, 600), (150, 600))] == [
         True,
         False,

@@ -45,15 +45,15 @@ def test_layers_sit_on_the_tissue_at_every_zoom(viewer, cold, store_run, settle,
     pixels = np.repeat(np.where(square, np.uint8(0), np.uint8(255))[..., None], 3, axis=2)
     slide = slide_from_array(pixels, "square", (0.5, 0.5))
     store_run(slide, grid, step)
-    desk, box = dock_of(viewer).desk, Box.around(square)
-    desk.workspace.slides.open(slide)
+    session, box = dock_of(viewer).session, Box.around(square)
+    session.current.slides.open(slide)
     image = viewer.layers["square"]
 
     def picture(name):
         for layer in viewer.layers:
             layer.visible = layer.name in (name, "square")
         viewer.screenshot(flash=False)  # napari picks a pyramid's level after it has drawn
-        settle(desk)
+        settle(session)
         return viewer.screenshot(flash=False)[..., :3].astype(int)
 
     viewer.canvas.overlays.scale_bar.visible = False
@@ -68,7 +68,7 @@ def test_layers_sit_on_the_tissue_at_every_zoom(viewer, cold, store_run, settle,
     ):
         if moved:
             image.translate, image.scale, image.rotate = (300, -200), (0.5, 0.6), 90
-        look_at(desk, corner, zoom)
+        look_at(session, corner, zoom)
         bare = picture("square")
         tissue = Box.around(bare[..., 0] < 128)
         assert tissue.area > 1000
@@ -86,13 +86,13 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
     grid[50:100, 50:100], grid[200:250, 300:350] = 0.9, 0.7
     store_run(slide, grid, 4)
     dock = dock_of(viewer)
-    desk, workspace = dock.desk, dock.workspace
-    workspace.slides.open(slide)
+    session, current = dock.session, dock.current
+    current.slides.open(slide)
     canvas, left = viewer.window._qt_viewer.canvas.native, Qt.MouseButton.LeftButton
 
     def press(key, modifier=Qt.KeyboardModifier.NoModifier):
         QTest.keyClick(canvas, key, modifier)
-        settle(desk)
+        settle(session)
 
     def drag():
         QTest.mousePress(canvas, left, pos=canvas.rect().center() - QPoint(40, 0))
@@ -100,23 +100,23 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
             QTest.mouseMove(canvas, canvas.rect().center() + QPoint(across, 0))
             QTest.qWait(30)
         QTest.mouseRelease(canvas, left, pos=canvas.rect().center() + QPoint(40, 0))
-        settle(desk)
+        settle(session)
 
     def mark(row, column):
-        return workspace.case.editor.corrections.marks(Box(row, column, row + 1, column + 1)).item()
+        return current.review.editor.corrections.marks(Box(row, column, row + 1, column + 1)).item()
 
-    look_at(desk, (600, 800), 1)
+    look_at(session, (600, 800), 1)
     QTest.mouseClick(dock.edit.tools["paint"], left)
     viewer.scene.camera.center = (1100, 100)  # and no time for the layer to follow
     drag()
     assert [mark(1100, column) for column in (30, 70, 100, 130, 170)] == [0, 1, 1, 1, 0]
     assert dock.status.saved.text() == "✓ All changes saved"
 
-    look_at(desk, (300, 300), 2)
+    look_at(session, (300, 300), 2)
     press("e")
     drag()
     assert mark(300, 300) == Mark.BENIGN
-    look_at(desk, (900, 900), 0.5)
+    look_at(session, (900, 900), 0.5)
     press("z", Qt.KeyboardModifier.ControlModifier)
     assert (mark(300, 300), mark(1100, 100)) == (Mark.NONE, Mark.TUMOUR)
     press("z", Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier)
@@ -134,7 +134,7 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
 
     # Painting is still saved once the dock has been closed.
     viewer.window.remove_dock_widget(dock.native)
-    look_at(desk, (600, 800), 1)
+    look_at(session, (600, 800), 1)
     press("p")
     press("x")
     drag()
@@ -150,27 +150,27 @@ def test_the_worklist_sorts_by_score_and_a_click_opens_a_slide(viewer, cold, sto
         with open_slide(write_synthetic(tmp_path / name, (256, 256), seed=seed)) as slide:
             store_run(slide, np.zeros((64, 64)), 4, score=score)
     dock = dock_of(viewer)
-    table, workspace = dock.slides.table, dock.workspace
+    table, current = dock.slides.table, dock.current
     dock.tabs.setCurrentWidget(dock.slides)
     dock.slides.open_folder(tmp_path)
-    wait(lambda: not dock.desk.worklist.busy)
+    wait(lambda: not dock.session.worklist.busy)
     items = [table.topLevelItem(place) for place in range(3)]
     assert [item.text(0) for item in items] == ["b.tif", "c &amp; d.tif", "a.tif"]
     QTest.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=table.visualItemRect(items[1]).center())
-    wait(lambda: workspace.case)
+    wait(lambda: current.review)
     assert dock.verdict.headline.value == "Carcinoma detected"
     dock.opinion.choices["normal"].click()
     QTest.keyClicks(dock.opinion.note, "reactive")
     wait(lambda: items[1].text(3) == "✓")
-    workspace.flush()
-    opinion = load_opinion(workspace.case.result.path)
+    current.flush()
+    opinion = load_opinion(current.review.result.path)
     assert (opinion.verdict, opinion.note) == ("normal", "reactive")
     assert dock.verdict.headline.value == "Carcinoma detected"
 
     for name in ("a.tif", "b.tif", "a.tif"):
-        dock.desk.use_tool("erase", Mark.TUMOUR)
+        dock.session.use_tool("erase", Mark.TUMOUR)
         dock.opinion.next.click()
-        wait(lambda name=name: workspace.case and workspace.case.slide.name == name)
+        wait(lambda name=name: current.review and current.review.slide.name == name)
         assert viewer.layers["Attention"].mode == "pan_zoom"
 
 
@@ -182,12 +182,12 @@ def test_an_image_with_no_pixel_size_is_asked_for_it(viewer, tiny_model, tmp_pat
     Image.fromarray(synthetic_slide((600, 800), mpp=2.3).read(Box(0, 0, 600, 800))).save(path)
     settings = Settings(model=tiny_model)
     dock = open_in_viewer(select([path], settings.store), settings, viewer)
-    workspace = dock.workspace
+    current = dock.current
     for typed, answer in (("", "pixel size"), ("big", "not a pixel size"), ("0", "must be")):
         dock.pixel_size.number.value = typed
         dock.call_button.native.click()
         assert answer in dock.status.message.text()
-        assert workspace.classifier.job is None
+        assert current.classifier.job is None
 
     dock.pixel_size.number.value, dock.pixel_size.unit.value = "4", MAGNIFICATION
     dock.area.value = "Drawn shapes"
@@ -197,14 +197,14 @@ def test_an_image_with_no_pixel_size_is_asked_for_it(viewer, tiny_model, tmp_pat
     wait(lambda: dock.call_button.enabled)
     assert dock.verdict.headline.value.startswith("In this region only")
     assert "2.3 µm/px" in dock.verdict.figures.value
-    corners = np.array(workspace.case.request.region.polygons[0])
+    corners = np.array(current.review.request.region.polygons[0])
     assert (*corners.min(axis=0), *corners.max(axis=0)) == pytest.approx((100.5, 100.5, 500.5, 700.5))
 
-    workspace.slides.open(slide_from_array(np.zeros((64, 64, 3), np.uint8)))
+    current.slides.open(slide_from_array(np.zeros((64, 64, 3), np.uint8)))
     assert dock.pixel_size.number.value == ""
     assert "Areas" not in viewer.layers
-    workspace.slides.open(open_slide(path))
-    settle(dock.desk)
+    current.slides.open(open_slide(path))
+    settle(dock.session)
     assert (dock.pixel_size.number.value, dock.pixel_size.unit.value) == ("4", MAGNIFICATION)
     assert dock.verdict.headline.value.startswith("In this region only")
     assert dock.native.minimumSizeHint().height() < 680

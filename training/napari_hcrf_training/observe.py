@@ -9,7 +9,7 @@ import numpy as np
 from napari_hcrf.engine.api import Classification, classify_with
 from napari_hcrf.engine.conclusion import conclude, refusal
 from napari_hcrf.engine.plan import Plan
-from napari_hcrf.engine.tally import Ballot
+from napari_hcrf.engine.tally import Tally
 from napari_hcrf.geometry import Box
 from napari_hcrf.models.description import Description
 from napari_hcrf.settings import Settings
@@ -73,11 +73,9 @@ def concluded_again(observation: Observation, description: Description) -> Obser
     return replace(observation, found=replace(observation.found, summary=summary), threshold=threshold)
 
 
-def ballot_of(found: Classification) -> Ballot:
+def ballot_of(found: Classification) -> Tally:
     run = found.run
-    return Ballot.gather(
-        run, list(Box.of(run.layout.shape).tiles(run.layout.tile_px)), None, confident_from=1
-    )
+    return Tally.gather(run, list(Box.of(run.layout.shape).tiles(run.layout.tile_px)), None, confident_from=1)
 
 
 def fields_of(slide: Slide, side_um: float) -> Iterator[np.ndarray]:

@@ -10,7 +10,7 @@ import typer
 from napari_hcrf.cli.common import progress_bar
 from napari_hcrf.errors import SettingsError
 from napari_hcrf.exchange.formats import Format, Style
-from napari_hcrf.progress import Progress
+from napari_hcrf.progress import OnProgress
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -96,6 +96,6 @@ def _opened(path: Path | None) -> "AbstractContextManager[Slide | None]":
 
 
 @contextmanager
-def _progress(words: str) -> Iterator[Progress]:
+def _progress(words: str) -> Iterator[OnProgress]:
     with progress_bar(words) as show:
         yield lambda share: show(share, 1)

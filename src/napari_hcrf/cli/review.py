@@ -21,7 +21,7 @@ from napari_hcrf.errors import HcrfError
 from napari_hcrf.settings import Settings
 
 if TYPE_CHECKING:
-    from napari_hcrf.review.results import Shelf
+    from napari_hcrf.review.results import ResultFinder
     from napari_hcrf.review.selection import Selection
     from napari_hcrf.slides.slide import Slide
 
@@ -63,7 +63,7 @@ def review(
     try:
         napari.run()
     finally:
-        dock.desk.close()
+        dock.session.close()
 
 
 def has_display() -> bool:
@@ -83,7 +83,7 @@ def _without_display(selection: "Selection", settings: Settings) -> int:
     for path in paths:
         try:
             with open_slide(path) if path else sample_slide() as slide:
-                _report(slide, selection.shelf, settings)
+                _report(slide, selection.result_finder, settings)
         except HcrfError as error:
             typer.echo(str(error), err=True)
             failed = True
@@ -91,13 +91,13 @@ def _without_display(selection: "Selection", settings: Settings) -> int:
     return int(failed)
 
 
-def _report(slide: "Slide", shelf: "Shelf", settings: Settings) -> None:
+def _report(slide: "Slide", result_finder: "ResultFinder", settings: Settings) -> None:
     from napari_hcrf.engine.api import classify_with
     from napari_hcrf.exchange.export import export
     from napari_hcrf.review.results import settings_for
 
     with progress_bar(slide.name) as show:
-        settings = settings_for(shelf.find(slide), settings.for_size(slide.spacing_um))
+        settings = settings_for(result_finder.find(slide), settings.for_size(slide.spacing_um))
         done = classify_with(
             slide, settings, on_progress=lambda progress: show(progress.done, progress.total)
         )

@@ -24,17 +24,17 @@ from napari_hcrf.store.region import Region
 from napari_hcrf.store.result import Result
 from napari_hcrf.store.run import Run
 
-Focus = Callable[[], Box | None]
+InView = Callable[[], Box | None]
 
 _MAX_TILES_AT_ONCE = {"cpu": 4, "mps": 1, "cuda": 12}
 
 
 def analyse(
-    slide: Slide, settings: Settings, region: Region | None = None, focus: Focus | None = None
+    slide: Slide, settings: Settings, region: Region | None = None, in_view: InView | None = None
 ) -> Generator[Progress, None, None]:
     """Analyse a slide or a region of it, and report each tile once it is on disk.
 
-    Tiles that an earlier call finished are kept. `focus` gives the level-0 box to do first, and is asked
+    Tiles that an earlier call finished are kept. `in_view` gives the level-0 box to do first, and is asked
     again before each tile. Closing the generator cancels.
     """
     slide = slide.scaled(settings)
@@ -53,7 +53,7 @@ def analyse(
         total, pending = len(tiles), run.unfinished(tiles)
         done = total - len(pending)
         yield Progress(result.path, run.path, done, total)
-        with closing(_store_tiles(TileAnalysis(slide, plan, runner), run, pending, focus)) as stored:
+        with closing(_store_tiles(TileAnalysis(slide, plan, runner), run, pending, in_view)) as stored:
             for count, tile in enumerate(stored, done + 1):
                 yield Progress(result.path, run.path, count, total, tile)
         summary = conclude(run, plan, runner.description, region)
@@ -80,7 +80,7 @@ def _open_run(slide: Slide, settings: Settings, runner: Runner) -> tuple[Result,
 
 
 def _store_tiles(
-    analysis: TileAnalysis, run: Run, pending: list[Box], focus: Focus | None
+    analysis: TileAnalysis, run: Run, pending: list[Box], in_view: InView | None
 ) -> Generator[Box, None, None]:
     """Each thread takes a tile from reading to writing, so one's decoding overlaps another's networks."""
 
@@ -97,16 +97,16 @@ def _store_tiles(
         ) as pool:
             while pending or running:
                 while pending and len(running) < workers:
-                    running.add(pool.submit(store, pending.pop(_nearest(pending, run, focus))))
+                    running.add(pool.submit(store, pending.pop(_nearest(pending, run, in_view))))
                 finished, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in finished)
     finally:
         torch.set_num_threads(cores)
 
 
-def _nearest(tiles: list[Box], run: Run, focus: Focus | None) -> int:
+def _nearest(tiles: list[Box], run: Run, in_view: InView | None) -> int:
     """Tiles in view come first, and among equals the one nearest to the view's centre."""
-    view = focus() if focus else None
+    view = in_view() if in_view else None
     if view is None:
         return 0
     view = view.scale((1 / run.layout.step[0], 1 / run.layout.step[1]))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_hcrf.engine.plan import Plan
-from napari_hcrf.engine.tally import Ballot
+from napari_hcrf.engine.tally import Tally
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf import cpel
 from napari_hcrf.hcrf.summary import FieldScore, FlawName, Summary, Unjudged
@@ -35,24 +35,24 @@ def refusal(slide: Slide, layout: Layout, region: Region | None) -> Summary | No
 
 def conclude(run: Run, plan: Plan, description: Description, region: Region | None) -> Summary:
     layout, limits = run.layout, description.limits_for(run.layout.scales)
-    ballot = Ballot.gather(run, plan.tiles(region), region, limits.confident_from)
-    if ballot.on_tissue.any():
-        is_foreign = not quality.is_h_and_e(Looks(*ballot.cells.looks), ballot.on_tissue)
+    tally = Tally.gather(run, plan.tiles(region), region, limits.confident_from)
+    if tally.on_tissue.any():
+        is_foreign = not quality.is_h_and_e(Looks(*tally.cells.looks), tally.on_tissue)
     else:
         is_foreign = region is None and plan.survey.foreign_share > _FOREIGN_SHARE
-    flawed = np.where(ballot.flaws, ballot.flaws, plan.hidden(region))
-    flawed = quality.in_patches(flawed, ballot.sampled, ballot.cell_mm2)
-    unjudged = () if is_foreign else _list_unjudged(flawed, ballot)
+    flawed = np.where(tally.flaws, tally.flaws, plan.hidden(region))
+    flawed = quality.in_patches(flawed, tally.sampled, tally.cell_mm2)
+    unjudged = () if is_foreign else _list_unjudged(flawed, tally)
     skipped = tuple(scale.name for scale in description.scales if scale.name not in layout.scales)
     found = Findings(
-        score=ballot.score(description),
-        tissue_area_mm2=ballot.tissue.sum(dtype=float),
-        score_with_flawed=ballot.score(description, with_flawed=True) or 0.0,
-        confident_area_mm2=float(ballot.in_fields(ballot.confident).max()),
+        score=tally.score(description),
+        tissue_area_mm2=tally.tissue.sum(dtype=float),
+        score_with_flawed=tally.score(description, with_flawed=True) or 0.0,
+        confident_area_mm2=float(tally.in_fields(tally.confident).max()),
         unfit="not-h-and-e" if is_foreign else None,
-        unreadable=bool(ballot.unreadable.any()),
+        unreadable=bool(tally.unreadable.any()),
         flaw=unjudged[0].flaw if unjudged else None,
-        unjudged_share=np.count_nonzero(flawed) / (np.count_nonzero(flawed | ballot.on_tissue) or 1),
+        unjudged_share=np.count_nonzero(flawed) / (np.count_nonzero(flawed | tally.on_tissue) or 1),
         too_coarse=bool(skipped),
     )
     verdict, reason = decide(found, limits)
@@ -60,7 +60,7 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
         verdict=verdict,
         reason=reason,
         tissue_area_mm2=found.tissue_area_mm2,
-        unreadable_area_mm2=ballot.unreadable.sum(dtype=float),
+        unreadable_area_mm2=tally.unreadable.sum(dtype=float),
         unjudged=unjudged,
         scales=layout.scales,
         scales_skipped=skipped,
@@ -68,40 +68,40 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
     )
     if verdict == "not-assessable":
         return summary
-    normal, abnormal = _leading_sums(ballot)
+    normal, abnormal = _leading_sums(tally)
     scored = {
         "score": found.score,
-        "tumour_area_mm2": ballot.attention.sum(dtype=float),
+        "tumour_area_mm2": tally.attention.sum(dtype=float),
         "cpel": "abnormal" if abnormal > normal else "normal",
         "cpel_sums": (normal, abnormal),
-        "fields": _list_fields(ballot.field_logits(description), layout),
+        "fields": _list_fields(tally.field_logits(description), layout),
     }
     return summary.model_copy(update=scored)
 
 
-def _leading_sums(ballot: Ballot) -> list[float]:
+def _leading_sums(tally: Tally) -> list[float]:
     """The CPEL sums of the field and detector whose patches lean most to abnormal.
 
     Among normal fields only the fuller ones are compared, since a sliver's two sums are always close.
     """
-    sums = cpel.cpel_sums(torch.from_numpy(ballot.cells.logits), ballot.votes, ballot.layout.field_cells)
-    lead, counts = sums[1] - sums[0], ballot.in_fields(ballot.votes)
+    sums = cpel.cpel_sums(torch.from_numpy(tally.cells.logits), tally.votes, tally.layout.field_cells)
+    lead, counts = sums[1] - sums[0], tally.in_fields(tally.votes)
     eligible = (lead > 0) | (counts >= counts.max() / 2)
     return sums.flatten(1)[:, lead.masked_fill(~eligible, -torch.inf).argmax()].tolist()
 
 
-def _list_unjudged(flawed: np.ndarray, ballot: Ballot) -> tuple[Unjudged, ...]:
+def _list_unjudged(flawed: np.ndarray, tally: Tally) -> tuple[Unjudged, ...]:
     """Each flaw's cells, as a box for each unbroken row of them."""
     listed = []
     for name in get_args(FlawName):
         cells = flawed == Flaw[name.upper()]
         rows, edges = np.nonzero(np.diff(cells, axis=1, prepend=False, append=False))
         boxes = tuple(
-            _on_slide(Box(row, left, row + 1, right), ballot.layout)
+            _on_slide(Box(row, left, row + 1, right), tally.layout)
             for row, (left, right) in zip(rows[::2].tolist(), edges.reshape(-1, 2).tolist(), strict=True)
         )
         if boxes:
-            listed.append(Unjudged(flaw=name, area_mm2=cells.sum() * ballot.cell_mm2, boxes=boxes))
+            listed.append(Unjudged(flaw=name, area_mm2=cells.sum() * tally.cell_mm2, boxes=boxes))
     return tuple(sorted(listed, key=lambda each: -each.area_mm2))
 
 

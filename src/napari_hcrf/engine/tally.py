@@ -24,7 +24,7 @@ _LEAST_TISSUE_MM2 = 0.005
 
 
 @dataclass(frozen=True)
-class Ballot:
+class Tally:
     """Arrays have a value for each cell. Areas are in mm², within the part that was asked about."""
 
     layout: Layout
@@ -35,7 +35,7 @@ class Ballot:
     unreadable: np.ndarray
 
     @classmethod
-    def gather(cls, run: Run, tiles: list[Box], region: Region | None, confident_from: float) -> "Ballot":
+    def gather(cls, run: Run, tiles: list[Box], region: Region | None, confident_from: float) -> "Tally":
         layout, cells = run.layout, Cells(*map(np.nan_to_num, run.cells()))
         areas = np.zeros((4, *cells.looks.shape[1:]), np.float32)
         for tile in tiles:

@@ -14,8 +14,8 @@ from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.destination import new_folder, refuse_inputs
 from napari_hcrf.exchange.export.planes import UNKNOWN
 from napari_hcrf.geometry import Box, Pair
-from napari_hcrf.progress import Progress, part, silent
-from napari_hcrf.review.reading import AnyResult, Findings
+from napari_hcrf.progress import OnProgress, part, silent
+from napari_hcrf.review.reading import AnyResult, Reading
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide
@@ -36,27 +36,27 @@ def write_dataset(
     *,
     mpp: float | None = None,
     slide: Slide | None = None,
-    progress: Progress = silent,
+    progress: OnProgress = silent,
 ) -> int:
     """Write each field that holds a person's marks, no finer than `mpp`, and return how many there are.
 
     `slide` stands in for the one of these slides that has moved or is no file.
     """
     out, finest_mpp = Path(out), Settings(mpp=mpp).mpp or FINEST_MPP
-    every = [Findings(result) for result in results]
-    refuse_inputs(out, [findings.result for findings in every])
+    every = [Reading(result) for result in results]
+    refuse_inputs(out, [reading.result for reading in every])
     # Results of one slide in two stores are one case, and each keeps its own marks.
     marked = {item.result.path.resolve(): item for item in every if item.is_marked(item.bounds)}
     rows: list[tuple[str, ...]] = []
     with new_folder(out) as scratch:
         for name in ("images", "masks"):
             (scratch / name).mkdir()
-        for number, findings in enumerate(marked.values()):
-            if slide is not None and slide.fingerprint == findings.record.fingerprint:
-                findings = Findings(findings.result, slide)
-            case, field_mpp = findings.record.fingerprint[:20], _field_mpp(findings, finest_mpp)
+        for number, reading in enumerate(marked.values()):
+            if slide is not None and slide.fingerprint == reading.record.fingerprint:
+                reading = Reading(reading.result, slide)
+            case, field_mpp = reading.record.fingerprint[:20], _field_mpp(reading, finest_mpp)
             for pixels, mask in _fields(
-                findings, field_mpp, part(progress, number / len(marked), 1 / len(marked))
+                reading, field_mpp, part(progress, number / len(marked), 1 / len(marked))
             ):
                 names = [f"{folder}/{case}-{len(rows):05}.png" for folder in ("images", "masks")]
                 for name, array in zip(names, (pixels, mask), strict=True):
@@ -72,20 +72,20 @@ def write_dataset(
     return len(rows)
 
 
-def _field_mpp(findings: Findings, finest_mpp: float) -> float:
-    if findings.record.spacing_um is None:
-        raise ExchangeError(f"{findings.record.name} has no pixel size. Classify it with one first.")
-    return max(*findings.record.spacing_um, finest_mpp)
+def _field_mpp(reading: Reading, finest_mpp: float) -> float:
+    if reading.record.spacing_um is None:
+        raise ExchangeError(f"{reading.record.name} has no pixel size. Classify it with one first.")
+    return max(*reading.record.spacing_um, finest_mpp)
 
 
-def _fields(findings: Findings, mpp: float, progress: Progress) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    assert findings.record.spacing_um is not None
-    step: Pair = mpp / findings.record.spacing_um[0], mpp / findings.record.spacing_um[1]
-    with findings.slide() as slide:
-        boxes = [box for box in _lattice(slide, step, FIELD_UM / mpp) if findings.is_marked(box.scale(step))]
+def _fields(reading: Reading, mpp: float, progress: OnProgress) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    assert reading.record.spacing_um is not None
+    step: Pair = mpp / reading.record.spacing_um[0], mpp / reading.record.spacing_um[1]
+    with reading.slide() as slide:
+        boxes = [box for box in _lattice(slide, step, FIELD_UM / mpp) if reading.is_marked(box.scale(step))]
         for done, box in enumerate(boxes):
             progress(done / len(boxes))
-            mask = _GREYS[findings.mask.corrections.marks(box, step)]
+            mask = _GREYS[reading.mask.corrections.marks(box, step)]
             if (mask != UNKNOWN).any():
                 pixels, unreadable = read_what_remains(slide, box, step, _SALVAGE_PX)
                 mask[unreadable] = UNKNOWN

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from napari_hcrf.exchange.destination import new_file, refuse_inputs
 from napari_hcrf.exchange.formats import check_suffix
-from napari_hcrf.progress import Progress, silent
-from napari_hcrf.review.reading import AnyResult, Findings
+from napari_hcrf.progress import OnProgress, silent
+from napari_hcrf.review.reading import AnyResult, Reading
 
 COLUMNS = (
     "image",
@@ -36,13 +36,15 @@ COLUMNS = (
 _FROM_SUMMARY = {"verdict", "reason", "score", "cpel", "tumour_area_mm2", "tissue_area_mm2"}
 
 
-def write_csv(results: Iterable[AnyResult], out: str | os.PathLike[str], progress: Progress = silent) -> str:
+def write_csv(
+    results: Iterable[AnyResult], out: str | os.PathLike[str], progress: OnProgress = silent
+) -> str:
     """Write the table, and return what the user must be told when some slides were not wholly analysed."""
     out = Path(out)
     check_suffix("csv", out)
-    every = [Findings(result) for result in results]
-    refuse_inputs(out, [findings.result for findings in every])
-    total, doubtful = len(every), sum(bool(findings.caveat) for findings in every)
+    every = [Reading(result) for result in results]
+    refuse_inputs(out, [reading.result for reading in every])
+    total, doubtful = len(every), sum(bool(reading.caveat) for reading in every)
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.
     with (
         new_file(out) as scratch,
@@ -58,38 +60,38 @@ def write_csv(results: Iterable[AnyResult], out: str | os.PathLike[str], progres
     )
 
 
-def _row(findings: Findings) -> dict[str, object]:
+def _row(reading: Reading) -> dict[str, object]:
     """The model's columns are for whole slides: a region's verdict is never put in them."""
-    record, opinion = findings.record, findings.opinion
+    record, opinion = reading.record, reading.opinion
     row: dict[str, object] = {
         "image": record.name,
-        "analysis": findings.status,
+        "analysis": reading.status,
         "pathologist_verdict": opinion.verdict,
         "pathologist": opinion.author,
         "note": opinion.note,
-        "caveat": findings.caveat,
+        "caveat": reading.caveat,
         "mpp": record.spacing_um and max(record.spacing_um),
         "fingerprint": record.fingerprint,
-        "result": str(findings.result.path),
+        "result": str(reading.result.path),
     }
-    if findings.run:
-        provenance = findings.run.provenance
+    if reading.run:
+        provenance = reading.run.provenance
         row |= {
             "model": provenance.model,
             "model_hash": provenance.model_hash,
-            "threshold": findings.mask.threshold,
+            "threshold": reading.mask.threshold,
         }
-    if findings.summary:
-        row |= findings.summary.model_dump(include=_FROM_SUMMARY)
-        row |= {"corrected_tumour_area_mm2": findings.summary.tumour_area_mm2, "reviewed_area_mm2": 0.0}
-        if (findings.is_marked(findings.bounds) or opinion.threshold) and (survey := findings.survey()):
+    if reading.summary:
+        row |= reading.summary.model_dump(include=_FROM_SUMMARY)
+        row |= {"corrected_tumour_area_mm2": reading.summary.tumour_area_mm2, "reviewed_area_mm2": 0.0}
+        if (reading.is_marked(reading.bounds) or opinion.threshold) and (measures := reading.measure()):
             row |= {
-                "corrected_tumour_area_mm2": survey.tumour_area_mm2,
-                "reviewed_area_mm2": survey.reviewed_area_mm2,
+                "corrected_tumour_area_mm2": measures.tumour_area_mm2,
+                "reviewed_area_mm2": measures.reviewed_area_mm2,
             }
-        if findings.summary.verdict == "not-assessable":
+        if reading.summary.verdict == "not-assessable":
             row["tumour_area_mm2"] = None
-        if not findings.has_tumour_area:
+        if not reading.has_tumour_area:
             row["corrected_tumour_area_mm2"] = None
     return row
 

@@ -18,7 +18,7 @@ from filelock import FileLock
 from napari_hcrf.engine.worker.client import start_python
 from napari_hcrf.errors import ModelError
 from napari_hcrf.exchange.dataset import write_dataset
-from napari_hcrf.progress import Progress, part
+from napari_hcrf.progress import OnProgress, part
 from napari_hcrf.settings import home
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.records import writing
@@ -99,7 +99,7 @@ class Adaptation:
         if self._process is not None:
             self._process.kill()
 
-    def run(self, on_progress: Progress) -> Adapted:
+    def run(self, on_progress: OnProgress) -> Adapted:
         def progress(share: float) -> None:
             if self._stopped.is_set():
                 raise CancelledError
@@ -123,7 +123,7 @@ class Adaptation:
         is_open = self._slide is not None and self._slide.fingerprint == result.record.fingerprint
         return is_open or (result.record.path is not None and Path(result.record.path).exists())
 
-    def _train(self, data: Path, out: Path, progress: Progress) -> dict[str, Any]:
+    def _train(self, data: Path, out: Path, progress: OnProgress) -> dict[str, Any]:
         options = "--model", self._model, "--data", str(data), "--out", str(out), "--json"
         report: dict[str, Any] = {}
         with tempfile.TemporaryFile() as errors:

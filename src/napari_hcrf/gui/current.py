@@ -21,16 +21,16 @@ from napari_hcrf.gui.layers.view import View
 from napari_hcrf.gui.opening import slide_of
 from napari_hcrf.gui.saving import NOT_SAVED, Saving
 from napari_hcrf.hcrf.summary import Summary
-from napari_hcrf.review.results import Shelf, settings_for
-from napari_hcrf.review.slide_review import Case
+from napari_hcrf.review.results import ResultFinder, settings_for
+from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.settings import Settings
 from napari_hcrf.store.region import Region
 
 _POLL_MS = 1000
 
 
-class Workspace(QObject):
-    case_changed = Signal()
+class CurrentSlide(QObject):
+    changed = Signal()
     """Another slide is shown, or its run, threshold or opinion has changed."""
     marks_changed = Signal()
     """The corrections on disk have changed."""
@@ -43,8 +43,8 @@ class Workspace(QObject):
         self.viewer = viewer
         self.settings = Settings()
         """Where the widgets start from; the command line may change it."""
-        self.shelf = Shelf(self.settings.store)
-        self.case: Case | None = None
+        self.result_finder = ResultFinder(self.settings.store)
+        self.review: SlideReview | None = None
         self.view: View | None = None
         self.message = "", False
         self.revision = 0
@@ -58,27 +58,27 @@ class Workspace(QObject):
         self.classifier.progressed.connect(self._on_progress)
         self.classifier.ended.connect(self._on_ended)
         self._redraw_soon = delay(self, 200, self.overlays.redraw)
-        self._focus_soon = delay(self, 100, self._focus)
+        self._tell_view_soon = delay(self, 100, self._tell_view)
         viewer.scene.camera.events.connect(self._on_camera)
         # Another window or a command may write to the same result.
         self._poll = QTimer(self)
         self._poll.timeout.connect(self.reload)
         self._poll.start(_POLL_MS)
         self._summary: Summary | None = None
-        self.case_changed.connect(self._show_unjudged)
+        self.changed.connect(self._show_unjudged)
         self.slides = SlideLayers(self, viewer)
         self.slides.switched.connect(self._attach)
-        self.slides.moved.connect(lambda: self.overlays.attach(self.case, self.view))
+        self.slides.moved.connect(lambda: self.overlays.attach(self.review, self.view))
         self.slides.look()
 
     @property
     def running(self) -> bool:
         """Whether the slide on show is being classified."""
         job, progress = self.classifier.job, self.classifier.progress
-        if job is None or self.case is None:
+        if job is None or self.review is None:
             return False
         return self.classifier.is_urgent or (
-            progress is not None and progress.result == self.case.result.path
+            progress is not None and progress.result == self.review.result.path
         )
 
     @property
@@ -99,9 +99,9 @@ class Workspace(QObject):
 
     def given_scale(self) -> Settings:
         """Settings with the pixel size that the user has already given for this slide, if any."""
-        if self.case is None:
+        if self.review is None:
             return self.settings
-        return settings_for(self.case.result, self.settings.for_size(self.case.slide.spacing_um))
+        return settings_for(self.review.result, self.settings.for_size(self.review.slide.spacing_um))
 
     def view_box(self) -> Box:
         return self.view.box() if self.view else Box(0, 0, 0, 0)
@@ -121,83 +121,85 @@ class Workspace(QObject):
         return region
 
     def classify(self, settings: Settings, region: Region | None = None) -> None:
-        if self.case is None or (self.running and self.classifier.is_urgent):
+        if self.review is None or (self.running and self.classifier.is_urgent):
             return
         self.say("")
-        self.slides.show_pixel_size(settings.for_size(self.case.slide.spacing_um).given_mpp)
-        self.classifier.run_now(Job(self.case.slide, replace(settings, out=self.case.result.path), region))
-        self._focus()
+        self.slides.show_pixel_size(settings.for_size(self.review.slide.spacing_um).given_mpp)
+        self.classifier.run_now(
+            Job(self.review.slide, replace(settings, out=self.review.result.path), region)
+        )
+        self._tell_view()
         self.overlays.add(ATTENTION)
         self.overlays.add(PROBABILITY)
 
     def flush(self) -> None:
         """Return once every stroke and the threshold are on disk."""
         self.overlays.commit()
-        if self.case is not None:
-            self.case.editor.flush()
+        if self.review is not None:
+            self.review.editor.flush()
 
     def reviewed_results(self) -> list[Path]:
-        return self.shelf.with_marks()
+        return self.result_finder.with_marks()
 
     def reload(self, afresh: bool = False) -> None:
-        if self.case is None:
+        if self.review is None:
             return
-        had_run, revision, changed = self.case.run is not None, self.revision, False
+        had_run, revision, changed = self.review.run is not None, self.revision, False
         try:
-            changed = self.case.reload(afresh)
-            revision = self.case.editor.corrections.revision()
+            changed = self.review.reload(afresh)
+            revision = self.review.editor.corrections.revision()
         except HcrfError as error:
             self.complain(str(error))
-        if not had_run and self.case.run is not None:
+        if not had_run and self.review.run is not None:
             self.overlays.add(PROBABILITY)
         if changed or revision != self.revision:
             self.overlays.redraw()
         if changed:
-            self.case_changed.emit()
+            self.changed.emit()
         if revision != self.revision:
             self.revision = revision
             self.marks_changed.emit()
 
     def change_opinion(self, **changes: object) -> None:
-        if self.case is not None:
-            self.case.change_opinion(**changes)
+        if self.review is not None:
+            self.review.change_opinion(**changes)
             if "threshold" in changes:
                 self.overlays.redraw()
             self.saving.changed.emit()
-            self.case_changed.emit()
+            self.changed.emit()
 
     def _attach(self, image: Any) -> None:
         self.overlays.commit()
         if self.classifier.is_urgent:
             self.classifier.stop()
-        if self.case is not None:
-            self.case.close()
-        self.case, self.view, self.revision = None, None, 0
+        if self.review is not None:
+            self.review.close()
+        self.review, self.view, self.revision = None, None, 0
         self.say("")
         if image is not None:
             try:
                 slide = slide_of(image)
-                result = self.shelf.result_for(slide)
-                self.case = Case(slide, result, self.saving.editor_for(result.path))
+                result = self.result_finder.result_for(slide)
+                self.review = SlideReview(slide, result, self.saving.editor_for(result.path))
                 self.view = View(self.viewer, image, slide.shape)
             except HcrfError as error:
                 self.say(str(error))
-        self.overlays.attach(self.case, self.view)
+        self.overlays.attach(self.review, self.view)
         if ATTENTION not in self.overlays.layers:
             self.overlays.add(ATTENTION)
         self.reload()
-        if self.case is not None:
+        if self.review is not None:
             # The first drag on a new slide is meant to move it, not to erase.
             self.overlays.layers[ATTENTION].mode = "pan_zoom"
             if self.viewer.layers.selection.active is image:  # So that the keys of the tools work at once.
                 self.viewer.layers.selection.active = self.overlays.layers[ATTENTION]
             self.slides.show_pixel_size(self.given_scale().given_mpp)
-        self.case_changed.emit()
+        self.changed.emit()
         self.marks_changed.emit()
 
     def _show_unjudged(self) -> None:
         """Add the layer once for each verdict that speaks of such tissue, so that it can be removed again."""
-        summary = self.case.summary if self.case else None
+        summary = self.review.summary if self.review else None
         if summary != self._summary and summary is not None and summary.unjudged:
             self.overlays.add(NOT_JUDGED)
         self._summary = summary
@@ -210,25 +212,25 @@ class Workspace(QObject):
             self.overlays.redraw()
 
     def _on_progress(self, _: Job, progress: Progress) -> None:
-        case = self.case
-        if case is None or progress.result != case.result.path:
+        review = self.review
+        if review is None or progress.result != review.result.path:
             return
-        if progress.tile is None or case.predictions is None or case.predictions.run.path != progress.run:
+        if progress.tile is None or review.predictions is None or review.predictions.run.path != progress.run:
             self.reload(afresh=progress.summary is None)
             return
-        case.predictions.tile_written(progress.tile)
+        review.predictions.tile_written(progress.tile)
         if not self._redraw_soon.isActive():
             self._redraw_soon.start()
         self.tile_written.emit()
 
     def _on_ended(self, job: Job, failure: str) -> None:
-        if self.case is not None and job.slide is self.case.slide and failure:
+        if self.review is not None and job.slide is self.review.slide and failure:
             self.reload(afresh=True)
             self.complain(failure)
 
     def _on_camera(self, _: object) -> None:
-        if self.classifier.job is not None and not self._focus_soon.isActive():
-            self._focus_soon.start()
+        if self.classifier.job is not None and not self._tell_view_soon.isActive():
+            self._tell_view_soon.start()
 
-    def _focus(self) -> None:
-        self.classifier.inference.focus(self.view_box() if self.running and self.view_box().area else None)
+    def _tell_view(self) -> None:
+        self.classifier.inference.in_view(self.view_box() if self.running and self.view_box().area else None)

@@ -9,8 +9,8 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest, emitter
-from napari_hcrf.gui.current import Workspace
-from napari_hcrf.progress import Progress
+from napari_hcrf.gui.current import CurrentSlide
+from napari_hcrf.progress import OnProgress
 
 
 class ExportJob(QObject):
@@ -18,11 +18,11 @@ class ExportJob(QObject):
     progressed = Signal(int)
     """In hundredths."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
+    def __init__(self, current: CurrentSlide) -> None:
+        super().__init__(current)
         self.running = False
-        self._workspace = workspace
-        self._then: Callable[[Any], object] = workspace.say
+        self._current = current
+        self._then: Callable[[Any], object] = current.say
         self._cancelled = cancelled = threading.Event()
         self._thread = Latest(self)
         self._thread.done.connect(self._on_done)
@@ -30,18 +30,18 @@ class ExportJob(QObject):
         # Python waits for its threads, so a closed window must end the work.
         self.destroyed.connect(lambda: cancelled.set())
 
-    def start(self, work: Callable[[Progress], Any], then: Callable[[Any], object] | None = None) -> None:
+    def start(self, work: Callable[[OnProgress], Any], then: Callable[[Any], object] | None = None) -> None:
         """Save every stroke, run `work`, and hand its outcome to `then` or say it."""
         if self.running:
             return
         try:
-            self._workspace.flush()
+            self._current.flush()
         except HcrfError as error:
-            self._workspace.complain(str(error))
+            self._current.complain(str(error))
             return
-        self.running, self._then = True, then or self._workspace.say
+        self.running, self._then = True, then or self._current.say
         self._cancelled.clear()
-        self._workspace.say("")
+        self._current.say("")
         self.progressed.emit(0)
         self.changed.emit()
         self._thread.ask(lambda: self._run(work))
@@ -49,7 +49,7 @@ class ExportJob(QObject):
     def cancel(self) -> None:
         self._cancelled.set()
 
-    def _run(self, work: Callable[[Progress], Any]) -> Any:
+    def _run(self, work: Callable[[OnProgress], Any]) -> Any:
         show, shown = emitter(self, "progressed"), 0
 
         def progress(share: float) -> None:
@@ -68,15 +68,15 @@ class ExportJob(QObject):
     def _on_done(self, outcome: Any) -> None:
         self._end()
         if outcome is None:
-            self._workspace.say("Cancelled. Nothing was written.")
+            self._current.say("Cancelled. Nothing was written.")
         else:
             self._then(outcome)
 
     def _on_failed(self, reason: str) -> None:
         self._end()
-        self._workspace.complain(reason)
+        self._current.complain(reason)
 
     def _end(self) -> None:
         self.running = False
-        self._workspace.reload()
+        self._current.reload()
         self.changed.emit()

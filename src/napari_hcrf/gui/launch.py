@@ -4,7 +4,7 @@ import napari
 from qtpy.QtWidgets import QApplication
 
 from napari_hcrf.gui.dock import Classify
-from napari_hcrf.gui.session import desk_of
+from napari_hcrf.gui.session import session_of
 from napari_hcrf.review.selection import Selection
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
@@ -18,8 +18,8 @@ def open_in_viewer(selection: Selection, settings: Settings, viewer: napari.View
         first = sample_slide()
     is_new = viewer is None
     viewer = viewer or napari.Viewer(title="napari-hcrf")
-    workspace = desk_of(viewer).workspace
-    workspace.settings, workspace.shelf = settings, selection.shelf
+    current = session_of(viewer).current
+    current.settings, current.result_finder = settings, selection.result_finder
     _, dock = viewer.window.add_plugin_dock_widget("napari-hcrf", "Classify")
     if is_new:
         window = dock.native.window()
@@ -27,11 +27,11 @@ def open_in_viewer(selection: Selection, settings: Settings, viewer: napari.View
         window.showMaximized()
     QApplication.processEvents()  # The slide is fitted to the room that the dock leaves.
     if first is not None:
-        workspace.slides.open(first)
+        current.slides.open(first)
     if selection.is_list and selection.slides:
-        dock.desk.worklist.show(selection.slides, settings)
+        dock.session.worklist.show(selection.slides, settings)
         if first is None:
-            dock.desk.worklist.open(selection.slides[0])
+            dock.session.worklist.open(selection.slides[0])
         dock.tabs.setCurrentWidget(dock.slides)
     if not selection.slides:
         dock.classify()

@@ -12,8 +12,8 @@ from napari_hcrf.engine.progress import Progress
 from napari_hcrf.engine.worker.client import Job
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest
-from napari_hcrf.gui.current import Workspace
-from napari_hcrf.review.results import Standing, settings_for, standing_of
+from napari_hcrf.gui.current import CurrentSlide
+from napari_hcrf.review.results import SlideStatus, settings_for, status_of
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
@@ -22,7 +22,7 @@ from napari_hcrf.slides.slide import Slide
 @dataclass(eq=False)
 class Row:
     path: Path
-    standing: Standing = field(default_factory=Standing)
+    status: SlideStatus = field(default_factory=SlideStatus)
     failure: str = ""
     job: Job | None = None
     """While it waits or runs."""
@@ -32,22 +32,22 @@ class Worklist(QObject):
     listed = Signal()
     row_changed = Signal(object)
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self.workspace = workspace
+    def __init__(self, current: CurrentSlide) -> None:
+        super().__init__(current)
+        self.current = current
         self.rows: dict[Path, Row] = {}
-        self._settings = workspace.settings
+        self._settings = current.settings
         self._stopped = False
         self._to_look_up: deque[tuple[Row, bool]] = deque()
         self._looking, self._opening = Latest(self), Latest(self)
         self._looking.done.connect(self._on_looked_up)
         self._looking.failed.connect(self._on_look_failed)
-        self._opening.done.connect(workspace.slides.open)
-        self._opening.failed.connect(workspace.complain)
-        workspace.classifier.progressed.connect(self._on_progress)
-        workspace.classifier.ended.connect(self._on_ended)
-        for signal in (workspace.case_changed, workspace.marks_changed, workspace.saving.changed):
-            signal.connect(self._on_case_changed)
+        self._opening.done.connect(current.slides.open)
+        self._opening.failed.connect(current.complain)
+        current.classifier.progressed.connect(self._on_progress)
+        current.classifier.ended.connect(self._on_ended)
+        for signal in (current.changed, current.marks_changed, current.saving.changed):
+            signal.connect(self._on_slide_changed)
 
     @property
     def busy(self) -> bool:
@@ -71,26 +71,28 @@ class Worklist(QObject):
 
     def stop(self) -> None:
         self._stopped = True
-        self.workspace.classifier.stop_later_jobs()
+        self.current.classifier.stop_later_jobs()
         for row in self.rows.values():
             if row.job is not None:
                 row.job = None
                 self.row_changed.emit(row)
 
     def open(self, path: Path) -> None:
-        case = self.workspace.case
+        review = self.current.review
         self._opening.forget()
-        if case is None or case.slide.path != path:
+        if review is None or review.slide.path != path:
             self._opening.ask(partial(open_slide, path))
 
     def _queue(self, row: Row, fallback: Settings | None = None) -> None:
-        settings = settings_for(row.standing.result, replace(self._settings, out=self.workspace.shelf.store))
-        if settings.given_mpp is None and row.standing.needs_scale:
+        settings = settings_for(
+            row.status.result, replace(self._settings, out=self.current.result_finder.store)
+        )
+        if settings.given_mpp is None and row.status.needs_scale:
             if fallback is None or fallback.given_mpp is None:
                 return
             settings = replace(settings, mpp=fallback.mpp, magnification=fallback.magnification)
         row.failure, row.job = "", Job(row.path, settings)
-        self.workspace.classifier.run_later([row.job])
+        self.current.classifier.run_later([row.job])
         self.row_changed.emit(row)
 
     def _look_up(self, row: Row | None = None) -> None:
@@ -98,28 +100,28 @@ class Worklist(QObject):
             self._to_look_up.appendleft((row, False))
         if self._to_look_up and not self._looking.busy:
             row, is_new = self._to_look_up.popleft()
-            known = row.standing.result
+            known = row.status.result
             look = (
-                partial(standing_of, known.path)
+                partial(status_of, known.path)
                 if known
-                else partial(self.workspace.shelf.standing, row.path)
+                else partial(self.current.result_finder.status, row.path)
             )
             self._looking.ask(partial(_attempt, row, is_new, look))
 
-    def _on_looked_up(self, found: tuple[Row, bool, Standing | str]) -> None:
-        row, is_new, standing = found
+    def _on_looked_up(self, found: tuple[Row, bool, SlideStatus | str]) -> None:
+        row, is_new, status = found
         if self.rows.get(row.path) is row:
-            if isinstance(standing, str):
-                row.failure = standing
+            if isinstance(status, str):
+                row.failure = status
             else:
-                row.standing = standing
-                if is_new and not self._stopped and standing.summary is None and row.job is None:
+                row.status = status
+                if is_new and not self._stopped and status.summary is None and row.job is None:
                     self._queue(row)
             self.row_changed.emit(row)
         self._look_up()
 
     def _on_look_failed(self, failure: str) -> None:
-        self.workspace.complain(failure)
+        self.current.complain(failure)
         self._look_up()
 
     def _row_of(self, job: Job) -> Row | None:
@@ -128,7 +130,7 @@ class Worklist(QObject):
 
     def _on_progress(self, job: Job, progress: Progress) -> None:
         if (row := self._row_of(job)) is not None:
-            row.standing = replace(row.standing, summary=progress.summary)
+            row.status = replace(row.status, summary=progress.summary)
             self.row_changed.emit(row)
         elif (
             isinstance(job.slide, Slide)
@@ -138,8 +140,8 @@ class Worklist(QObject):
         ):
             # The user has classified it meanwhile, and their choice of model stands.
             row = self.rows[job.slide.path]
-            if row.job is not None and row.job in self.workspace.classifier.waiting:
-                self.workspace.classifier.waiting.remove(row.job)
+            if row.job is not None and row.job in self.current.classifier.waiting:
+                self.current.classifier.waiting.remove(row.job)
             row.job, row.failure = None, ""
             self._look_up(row)
 
@@ -149,15 +151,15 @@ class Worklist(QObject):
             self.row_changed.emit(row)
             self._look_up(row)
 
-    def _on_case_changed(self) -> None:
-        case = self.workspace.case
-        row = self.rows.get(case.slide.path) if case and case.slide.path else None
-        if case is not None and row is not None:
-            row.standing = replace(row.standing, result=case.result)
+    def _on_slide_changed(self) -> None:
+        review = self.current.review
+        row = self.rows.get(review.slide.path) if review and review.slide.path else None
+        if review is not None and row is not None:
+            row.status = replace(row.status, result=review.result)
             self._look_up(row)
 
 
-def _attempt(row: Row, is_new: bool, look: Callable[[], Standing]) -> tuple[Row, bool, Standing | str]:
+def _attempt(row: Row, is_new: bool, look: Callable[[], SlideStatus]) -> tuple[Row, bool, SlideStatus | str]:
     try:
         return row, is_new, look()
     except HcrfError as error:

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QApplication
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.export import export
 from napari_hcrf.exchange.formats import SUFFIXES, Format
-from napari_hcrf.gui.current import Workspace
+from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.layers.drawing import PROBABILITY
 from napari_hcrf.gui.layers.overlays import RESULT_KEY
 
@@ -38,10 +38,10 @@ def _write(path: str, layers: list[dict[str, Any]], picture: Format) -> list[str
         raise ExchangeError("Select the Attention or Probability layer of a slide to save it in this format.")
     slide = None
     for window in QApplication.topLevelWidgets():
-        for workspace in window.findChildren(Workspace):
-            if workspace.case is not None and workspace.case.result.path == result:
-                workspace.flush()
-                slide = workspace.case.slide
+        for current in window.findChildren(CurrentSlide):
+            if current.review is not None and current.review.result.path == result:
+                current.flush()
+                slide = current.review.slide
     format = next((name for name in _DOCUMENTS if Path(path).suffix.lower() in SUFFIXES[name]), picture)
     if caveat := export(result, format, path, slide=slide):
         show_warning(caveat)

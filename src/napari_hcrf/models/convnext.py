@@ -64,7 +64,7 @@ class Mlp(nn.Module):
         return functional.linear(functional.gelu(self.widen(sites)), *self.scaled_narrow())
 
 
-class Block(nn.Module):
+class ConvNextBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.mix = nn.Conv2d(width, width, 7, padding=3, groups=width)
@@ -79,7 +79,7 @@ class Stage(nn.Module):
         super().__init__()
         halving = () if width == WIDTH else (ChannelNorm(width // 2), nn.Conv2d(width // 2, width, 2, 2))
         self.downsample = nn.Sequential(*halving)
-        self.blocks = nn.Sequential(*(Block(width) for _ in range(blocks)))
+        self.blocks = nn.Sequential(*(ConvNextBlock(width) for _ in range(blocks)))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.blocks(self.downsample(features))

@@ -22,7 +22,7 @@ _DECODER_WIDTH = 64
 ADAPTER_WIDTH = 64
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = 1 if inputs == outputs else 2
@@ -35,7 +35,9 @@ class Block(nn.Module):
 
 
 def _resnet_stage(width: int, blocks: int) -> nn.Module:
-    return nn.Sequential(Block(max(width // 2, 64), width), *(Block(width, width) for _ in range(blocks - 1)))
+    return nn.Sequential(
+        ResidualBlock(max(width // 2, 64), width), *(ResidualBlock(width, width) for _ in range(blocks - 1))
+    )
 
 
 _FAMILIES: dict[str, tuple[Callable[[], nn.Module], int, Callable[[int, int], nn.Module]]] = {

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.geometry import Box, Shape, Step, as_pair, on_grid
-from napari_hcrf.review.measuring import Spot
+from napari_hcrf.review.measuring import Focus
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.run import Run
 from napari_hcrf.store.stamps import PIECE, Mark, Stamp
@@ -16,11 +16,11 @@ from napari_hcrf.store.stamps import PIECE, Mark, Stamp
 MAX_FILL_TILES = 400
 
 
-def over_spot(run: Run, threshold: float, spot: Spot, mark: Mark) -> Iterator[Stamp]:
+def over_focus(run: Run, threshold: float, focus: Focus, mark: Mark) -> Iterator[Stamp]:
     """One mark over exactly the attention of a region."""
     step = run.layout.step
-    for tile in on_grid(spot.box, step).clip(Box.of(run.layout.shape)).tiles(run.layout.tile_px):
-        if (covered := spot.covers(tile, step)).any():
+    for tile in on_grid(focus.box, step).clip(Box.of(run.layout.shape)).tiles(run.layout.tile_px):
+        if (covered := focus.covers(tile, step)).any():
             yield Stamp.over(tile, step, (covered & run.maps(tile).attention(threshold)) * np.uint8(mark))
 
 

@@ -13,14 +13,14 @@ from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.run import CERTAIN, TISSUE
 from napari_hcrf.store.stamps import Mark
 
-Status = Literal["open", "partly reviewed", "accepted", "rejected"]
+FocusStatus = Literal["open", "partly reviewed", "accepted", "rejected"]
 
 _BLOCKS_ACROSS = 1024
 """Regions are traced on at most this many blocks, so foci that all but touch are reviewed as one."""
 
 
 @dataclass(frozen=True)
-class Spot:
+class Focus:
     """One region of the model's attention."""
 
     box: Box
@@ -28,7 +28,7 @@ class Spot:
     area_mm2: float
     score: float
     """The highest probability in it."""
-    status: Status
+    status: FocusStatus
     number: int = field(compare=False)
     numbers: np.ndarray = field(compare=False, repr=False)
     """The number of the region that each block of the slide belongs to."""
@@ -45,8 +45,8 @@ class Spot:
         return self.numbers.take(rows, 0, mode="clip").take(columns, 1, mode="clip") == self.number
 
 
-class Survey(NamedTuple):
-    spots: list[Spot]
+class Measures(NamedTuple):
+    foci: list[Focus]
     """Most suspicious first."""
     threshold: float
     tumour_area_mm2: float
@@ -64,7 +64,7 @@ class _Count(NamedTuple):
     """Each block's sums over its attention: pixels, probability, pixels marked tumour, and benign."""
 
 
-class Surveyor:
+class Measurer:
     """Counts on the predictions' own grid, and counts again only the tiles that have changed."""
 
     def __init__(self, predictions: Predictions, corrections: Corrections) -> None:
@@ -75,7 +75,7 @@ class Surveyor:
         self._counts: dict[Box, _Count] = {}
         self._peaks: dict[tuple[Box, int], int] = {}
 
-    def survey(self, threshold: float) -> Survey:
+    def measure(self, threshold: float) -> Measures:
         grid, step = self._predictions.grid, self._layout.step
         tiles = list(grid.tiles(self._layout.tile_px))
         blocks = np.zeros((4, *grid.scale(1 / self._block).shape), np.float32)
@@ -87,8 +87,8 @@ class Surveyor:
             if count.blocks is not None:
                 blocks[:, *tile.scale(1 / self._block).slices] = count.blocks
         pixel_mm2 = self._layout.mpp**2 / 1e6
-        spots = self._spots(blocks, pixel_mm2)
-        return Survey(spots, threshold, tumour * pixel_mm2, reviewed * pixel_mm2, any(stamp_ids))
+        foci = self._foci(blocks, pixel_mm2)
+        return Measures(foci, threshold, tumour * pixel_mm2, reviewed * pixel_mm2, any(stamp_ids))
 
     def _count(self, tile: Box, threshold: float, ids: bytes) -> _Count:
         version = self._predictions.versions[tile]
@@ -111,7 +111,7 @@ class Surveyor:
         self._counts[tile] = _Count(key, int(area), int(reviewed), blocks)
         return self._counts[tile]
 
-    def _spots(self, blocks: np.ndarray, pixel_mm2: float) -> list[Spot]:
+    def _foci(self, blocks: np.ndarray, pixel_mm2: float) -> list[Focus]:
         inside = blocks[0] > 0
         numbers, total = ndimage.label(inside, np.ones((3, 3)))
         owners, (pixels, probability, tumour, benign) = numbers[inside] - 1, blocks[:, inside]
@@ -119,15 +119,15 @@ class Surveyor:
         np.maximum.at(scores, owners, probability / pixels / CERTAIN)
         sums = np.stack([np.bincount(owners, plane, total) for plane in (pixels, tumour, benign)], 1).tolist()
         block = self._block * self._layout.step[0], self._block * self._layout.step[1]
-        spots = []
+        foci = []
         for index, (rows, columns) in enumerate(ndimage.find_objects(numbers)):
             box = Box(rows.start, columns.start, rows.stop, columns.stop).scale(block)
             area, score = sums[index][0] * pixel_mm2, round(float(scores[index]), 2)
-            spots.append(Spot(box, area, score, _status(*sums[index]), index + 1, numbers, block))
-        return sorted(spots, key=lambda spot: (-spot.score, -spot.area_mm2))
+            foci.append(Focus(box, area, score, _status(*sums[index]), index + 1, numbers, block))
+        return sorted(foci, key=lambda focus: (-focus.score, -focus.area_mm2))
 
 
-def _status(pixels: float, tumour: float, benign: float) -> Status:
+def _status(pixels: float, tumour: float, benign: float) -> FocusStatus:
     if tumour + benign < pixels:
         return "partly reviewed" if tumour + benign else "open"
     return "accepted" if tumour else "rejected"

@@ -13,7 +13,7 @@ from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.summary import FLAW_WORDS, REASON_WORDS, RESEARCH_USE, Summary
 from napari_hcrf.review.known import CorrectedMask
-from napari_hcrf.review.measuring import Survey, Surveyor
+from napari_hcrf.review.measuring import Measurer, Measures
 from napari_hcrf.review.predictions import Predictions
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
@@ -21,16 +21,16 @@ from napari_hcrf.store.opinion import load_opinion
 from napari_hcrf.store.result import SUFFIX, Result
 
 AnyResult = Result | str | os.PathLike[str]
-Status = Literal["complete", "region", "unfinished", "not-classified"]
+Coverage = Literal["complete", "region", "unfinished", "not-classified"]
 
-_CAVEATS: dict[Status, str] = {
+_CAVEATS: dict[Coverage, str] = {
     "region": "Only part of this slide was analysed. Nothing is known about the rest.",
     "unfinished": "The analysis is unfinished. Nothing is known about the parts that it did not reach.",
     "not-classified": "This slide has not been classified. Nothing is known outside the corrections.",
 }
 
 
-class Findings:
+class Reading:
     """`slide` is needed only when the result's own record does not lead to it."""
 
     def __init__(self, result: AnyResult, slide: Slide | None = None) -> None:
@@ -45,7 +45,7 @@ class Findings:
         self._slide = slide
 
     @property
-    def status(self) -> Status:
+    def status(self) -> Coverage:
         if self.summary:
             return "complete"
         if not self.requests:
@@ -86,11 +86,11 @@ class Findings:
                 analysed |= request.region.mask(tile, layout.step) if request.region else True
         return analysed
 
-    def survey(self) -> Survey | None:
+    def measure(self) -> Measures | None:
         """The attention's regions and the corrected areas, as the viewer lists them."""
         if self.run is None:
             return None
-        return Surveyor(Predictions(self.run), self.mask.corrections).survey(self.mask.threshold)
+        return Measurer(Predictions(self.run), self.mask.corrections).measure(self.mask.threshold)
 
     def is_marked(self, box: Box) -> bool:
         """Whether a correction may touch this level-0 box."""

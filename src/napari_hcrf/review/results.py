@@ -15,7 +15,7 @@ from napari_hcrf.store.result import SUFFIX, Result
 
 
 @dataclass(frozen=True)
-class Standing:
+class SlideStatus:
     """How far a slide has come."""
 
     result: Result | None = None
@@ -39,10 +39,10 @@ def settings_for(result: Result | None, settings: Settings) -> Settings:
     return replace(forced, mpp=mpp) if record.scale_source == "mpp" else settings
 
 
-def standing_of(result_path: Path) -> Standing:
+def status_of(result_path: Path) -> SlideStatus:
     result = Result(result_path)
     run = result.current_run()
-    return Standing(
+    return SlideStatus(
         result,
         run.summary() if run else None,
         load_opinion(result.path).verdict,
@@ -51,7 +51,7 @@ def standing_of(result_path: Path) -> Standing:
     )
 
 
-class Shelf:
+class ResultFinder:
     def __init__(self, store: Path) -> None:
         self.store = store
         self._elsewhere: dict[str, Path] = {}
@@ -73,11 +73,11 @@ class Shelf:
             return Result.for_slide(found.path, slide)
         return found
 
-    def standing(self, path: Path) -> Standing:
+    def status(self, path: Path) -> SlideStatus:
         """Changes nothing."""
         with open_slide(path) as slide:
             result = self.find(slide)
-            return standing_of(result.path) if result else Standing(needs_scale=slide.spacing_um is None)
+            return status_of(result.path) if result else SlideStatus(needs_scale=slide.spacing_um is None)
 
     def with_marks(self) -> list[Path]:
         """The results that have corrections."""

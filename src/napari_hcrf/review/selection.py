@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_hcrf.errors import SlideError
-from napari_hcrf.review.results import Shelf
+from napari_hcrf.review.results import ResultFinder
 from napari_hcrf.slides.opening import find_slides, open_slide
 from napari_hcrf.slides.synthetic import sample_slide
 from napari_hcrf.store.result import SUFFIX, Result
@@ -14,12 +14,12 @@ from napari_hcrf.store.result import SUFFIX, Result
 class Selection(NamedTuple):
     slides: list[Path]
     """Empty for the synthetic sample."""
-    shelf: Shelf
+    result_finder: ResultFinder
     is_list: bool
 
 
 def select(paths: Sequence[Path], store: Path) -> Selection:
-    shelf, slides, results, has_folder = Shelf(store), [], [], False
+    result_finder, slides, results, has_folder = ResultFinder(store), [], [], False
     for path in paths:
         if not path.exists():
             raise SlideError(f"{path} does not exist.")
@@ -32,7 +32,7 @@ def select(paths: Sequence[Path], store: Path) -> Selection:
         slides += inside or ([] if stored else [path])
         results += stored
     for result in results:
-        shelf.adopt(result)
+        result_finder.adopt(result)
     given = bool(slides)
     for result in results:
         try:
@@ -41,7 +41,7 @@ def select(paths: Sequence[Path], store: Path) -> Selection:
             if not given:  # Otherwise it is found by its fingerprint, if it is one of those.
                 raise
     slides = list(dict.fromkeys(slide.absolute() for slide in slides))
-    return Selection(slides, shelf, has_folder or len(slides) > 1)
+    return Selection(slides, result_finder, has_folder or len(slides) > 1)
 
 
 def _slide_of(result: Result) -> list[Path]:

@@ -10,7 +10,7 @@ from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.review import marking
 from napari_hcrf.review.editor import Editor
 from napari_hcrf.review.known import attributed, threshold_of
-from napari_hcrf.review.measuring import Spot, Surveyor
+from napari_hcrf.review.measuring import Focus, Measurer
 from napari_hcrf.review.predictions import Predictions
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.corrections import Corrections
@@ -26,12 +26,12 @@ Decision = Literal["accept", "reject", "revert"]
 _MAX_AREA_PIXELS = 1 << 26
 
 
-class Case:
+class SlideReview:
     def __init__(self, slide: Slide, result: Result, editor: Editor) -> None:
         self.slide, self.result, self.editor = slide, result, editor
         self.opinion = Opinion()
         self.predictions: Predictions | None = None
-        self.surveyor: Surveyor | None = None
+        self.measurer: Measurer | None = None
         self._loaded: tuple | None = None
 
     def reload(self, afresh: bool = False) -> bool:
@@ -43,8 +43,8 @@ class Case:
             run = self.result.current_run()
             self.close()
             self.predictions = Predictions(run) if run else None
-            self.surveyor = (
-                Surveyor(self.predictions, Corrections(self.result.path)) if self.predictions else None
+            self.measurer = (
+                Measurer(self.predictions, Corrections(self.result.path)) if self.predictions else None
             )
             self._loaded = edition
         opinion, self.opinion = self.opinion, self.editor.opinion()
@@ -53,7 +53,7 @@ class Case:
     def close(self) -> None:
         if self.predictions is not None:
             self.predictions.close()
-        self.predictions = self.surveyor = None
+        self.predictions = self.measurer = None
 
     @property
     def run(self) -> Run | None:
@@ -83,13 +83,13 @@ class Case:
             sorted(self.summary.fields if self.summary else (), key=lambda field: abs(field.score - 0.5))
         )
 
-    def decide(self, spot: Spot, threshold: float, decision: Decision) -> None:
+    def decide(self, focus: Focus, threshold: float, decision: Decision) -> None:
         """Mark exactly a region that was found at this threshold."""
         # Accepting keeps what was erased from the region, unless that was all of it.
-        accept = Mark.TUMOUR if spot.status == "rejected" else Mark.CONFIRM_TUMOUR
+        accept = Mark.TUMOUR if focus.status == "rejected" else Mark.CONFIRM_TUMOUR
         mark = {"accept": accept, "reject": Mark.BENIGN, "revert": Mark.REVERT}[decision]
         if self.run is not None:
-            self.editor.add(decision, compute=partial(marking.over_spot, self.run, threshold, spot, mark))
+            self.editor.add(decision, compute=partial(marking.over_focus, self.run, threshold, focus, mark))
 
     def mark_reviewed(self, area: Region) -> None:
         if self.run is None:

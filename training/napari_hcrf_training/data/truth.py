@@ -10,7 +10,7 @@ from napari_hcrf.exchange.export.planes import UNKNOWN
 from napari_hcrf.exchange.importing import OutlineFile
 from napari_hcrf.exchange.importing.classes import listed
 from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, MaskImage
-from napari_hcrf.exchange.importing.outline import Frame
+from napari_hcrf.exchange.importing.outline import Placement
 from napari_hcrf.geometry import Box, Pair
 from napari_hcrf.progress import silent
 from napari_hcrf.slides.slide import Slide
@@ -38,7 +38,7 @@ def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[s
     """The item's mask or outlines, and what each of its classes means."""
     assert item.mask is not None
     is_image = item.mask.suffix.lower() in MASK_SUFFIXES
-    source = (MaskImage if is_image else OutlineFile)(item.mask, Frame.of(slide), silent)
+    source = (MaskImage if is_image else OutlineFile)(item.mask, Placement.of(slide), silent)
     marks = dict(source.defaults)
     if item.reviewed and is_image:
         known = {"0": Mark.BENIGN, str(UNKNOWN): Mark.NONE}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_hcrf.engine.tally import Ballot
+from napari_hcrf.engine.tally import Tally
 from napari_hcrf.geometry import Box
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.slide import Slide
@@ -66,12 +66,12 @@ def papers_tables(items: Sequence[Item], settings: Settings, twin: Path, bars: B
 
     calls, truth = {}, np.array([item.label == "abnormal" for item in fields])
     for name, model in (("With attention", settings.model), ("Without attention", str(twin))):
-        ballots = [
+        tallies = [
             ballot_of(observe(item, replace(settings, model=model)).found)
             for item in tracked(fields, bars, name)
         ]
         for rule, is_abnormal in _ENSEMBLES.items():
-            called = np.array([_call(ballot, is_abnormal) for ballot in ballots])
+            called = np.array([_call(tally, is_abnormal) for tally in tallies])
             calls[f"{name}, {rule}"] = list(classification_measures(truth, called).values())
     return "\n\n".join(
         [
@@ -94,9 +94,9 @@ def _every_map(slide: Slide, run: Run, tile: Box) -> list[np.ndarray]:
     return [*four_potentials(slide, run, tile), maps.probability, maps.smoothed, *others]
 
 
-def _call(ballot: Ballot, is_abnormal: Callable[[np.ndarray], bool]) -> bool:
-    votes = ballot.votes.numpy() > 0
-    return bool(votes.any()) and any(is_abnormal(logits[votes]) for logits in ballot.cells.logits)
+def _call(tally: Tally, is_abnormal: Callable[[np.ndarray], bool]) -> bool:
+    votes = tally.votes.numpy() > 0
+    return bool(votes.any()) and any(is_abnormal(logits[votes]) for logits in tally.cells.logits)
 
 
 def _table(

@@ -55,9 +55,9 @@ def _cells(observations: Sequence[Observation]) -> tuple[list[np.ndarray], list[
     """For each case, (cells, detectors) pixel log odds of its marked tumour; and the same of benign cases."""
     tumour, benign = defaultdict(list), defaultdict(list)
     for each in observations:
-        item, ballot = each.item, ballot_of(each.found)
-        layout, on_tissue = ballot.layout, ballot.on_tissue
-        shares = ballot.cells.shares / np.maximum(ballot.tissue / ballot.cell_mm2, 1e-3)
+        item, tally = each.item, ballot_of(each.found)
+        layout, on_tissue = tally.layout, tally.on_tissue
+        shares = tally.cells.shares / np.maximum(tally.tissue / tally.cell_mm2, 1e-3)
         logits = np.moveaxis(special.logit(shares.clip(1e-4, 1 - 1e-4)), 0, -1)
         if item.label == "normal" and on_tissue.any():
             benign[item.group].append(logits[on_tissue])

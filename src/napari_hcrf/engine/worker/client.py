@@ -80,8 +80,8 @@ class Inference:
     def cancel(self) -> None:
         self._send(self.process, "want", None)
 
-    def focus(self, box: Box | None) -> None:
-        self._send(self.process, "focus", box)
+    def in_view(self, box: Box | None) -> None:
+        self._send(self.process, "in_view", box)
 
     def close(self) -> None:
         with self._lock:

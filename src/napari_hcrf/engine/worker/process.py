@@ -31,7 +31,7 @@ class _Link:
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self.orders: queue.SimpleQueue[tuple] = queue.SimpleQueue()
         self.wanted: int | None = None
-        self.focus: Box | None = None
+        self.in_view: Box | None = None
         self._incoming, self._outgoing = incoming, outgoing
         self._answers: queue.SimpleQueue[np.ndarray | Exception] = queue.SimpleQueue()
         self._sending, self._asking = threading.Lock(), threading.Lock()
@@ -42,8 +42,8 @@ class _Link:
                 match pickle.load(self._incoming):
                     case ("want", number):
                         self.wanted = number
-                    case ("focus", box):
-                        self.focus = box
+                    case ("in_view", box):
+                        self.in_view = box
                     case ("pixels", answer):
                         self._answers.put(answer)
                     case order:
@@ -94,7 +94,7 @@ def _classify(
     with open_slide() as slide:
         if isinstance(slide.source, BorrowedSource):
             slide.source.read_from = lambda level, box: link.pixels(number, level, box)
-        with closing(analyse(slide, settings, region, lambda: link.focus)) as reports:
+        with closing(analyse(slide, settings, region, lambda: link.in_view)) as reports:
             for progress in reports:
                 link.send("progress", number, progress)
                 if link.wanted != number:

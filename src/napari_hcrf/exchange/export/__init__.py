@@ -17,8 +17,8 @@ from napari_hcrf.exchange.export.report import write_report
 from napari_hcrf.exchange.formats import Format, Style, check_suffix
 from napari_hcrf.exchange.table import write_csv
 from napari_hcrf.geometry import Box
-from napari_hcrf.progress import Progress, silent
-from napari_hcrf.review.reading import AnyResult, Findings
+from napari_hcrf.progress import OnProgress, silent
+from napari_hcrf.review.reading import AnyResult, Reading
 from napari_hcrf.slides.slide import Slide
 
 _TIFF = (".tif", ".tiff")
@@ -38,7 +38,7 @@ def export(
     slide: Slide | None = None,
     box: Box | None = None,
     style: Style = "heat-map",
-    progress: Progress = silent,
+    progress: OnProgress = silent,
 ) -> str:
     """Write a result, with its corrections, as the kind of file that the suffix of `out` names.
 
@@ -49,18 +49,18 @@ def export(
     _check(format, out, box, style)
     if format == "csv":
         return write_csv([result], out, progress)
-    findings = Findings(result, slide)
-    refuse_inputs(out, [findings.result], slide.path if slide else None)
+    reading = Reading(result, slide)
+    refuse_inputs(out, [reading.result], slide.path if slide else None)
     if format == "overlay":
-        with findings.slide() as opened:
-            _write_overlay(Overlay(findings, opened, style), out, box, progress)
+        with reading.slide() as opened:
+            _write_overlay(Overlay(reading, opened, style), out, box, progress)
     elif format in _PLANES:
-        _write_plane(findings, format, out, progress)
+        _write_plane(reading, format, out, progress)
     else:
         with new_file(out) as scratch, scratch.open("w", encoding="utf-8") as file:
-            _TEXTS[format](findings, file, progress)
+            _TEXTS[format](reading, file, progress)
     progress(1)
-    return findings.caveat
+    return reading.caveat
 
 
 def _check(format: Format, out: Path, box: Box | None, style: Style) -> None:
@@ -71,15 +71,15 @@ def _check(format: Format, out: Path, box: Box | None, style: Style) -> None:
         raise SettingsError("Only a PNG or JPEG overlay can be limited to a region.")
 
 
-def _write_overlay(overlay: Overlay, out: Path, box: Box | None, progress: Progress) -> None:
-    findings = overlay.findings
-    box = findings.bounds if box is None else Box(*box).clip(findings.bounds)
+def _write_overlay(overlay: Overlay, out: Path, box: Box | None, progress: OnProgress) -> None:
+    reading = overlay.reading
+    box = reading.bounds if box is None else Box(*box).clip(reading.bounds)
     if not box.area:
         raise SettingsError("The region to export lies off the slide.")
     with new_file(out) as scratch:
         if out.suffix.lower() in _TIFF:
             picture = Picture(
-                overlay.read, box.shape, findings.record.spacing_um, "overlay", findings.notice, rgb=True
+                overlay.read, box.shape, reading.record.spacing_um, "overlay", reading.notice, rgb=True
             )
             write_tiff(picture, scratch, progress)
         else:
@@ -87,12 +87,10 @@ def _write_overlay(overlay: Overlay, out: Path, box: Box | None, progress: Progr
             page.save(scratch, quality=90, compress_level=1)
 
 
-def _write_plane(findings: Findings, format: Format, out: Path, progress: Progress) -> None:
+def _write_plane(reading: Reading, format: Format, out: Path, progress: OnProgress) -> None:
     plane, meaning = _PLANES[format]
-    caption = f"{meaning}; {UNKNOWN} is not analysed. {findings.notice}"
-    picture = Picture(
-        plane(findings).read, findings.record.shape, findings.record.spacing_um, format, caption
-    )
+    caption = f"{meaning}; {UNKNOWN} is not analysed. {reading.notice}"
+    picture = Picture(plane(reading).read, reading.record.shape, reading.record.spacing_um, format, caption)
     if out.suffix.lower() == ".zarr":
         with new_folder(out, replace=is_exported_zarr(out)) as scratch:
             write_zarr(picture, scratch, progress)

@@ -38,21 +38,21 @@ def scale_bar(width_um: float) -> tuple[float, str]:
 
 def with_legend(picture: Image.Image, step: float, overlay: Overlay) -> Image.Image:
     """`step` is how many level-0 columns a pixel of the picture spans."""
-    findings = overlay.findings
+    reading = overlay.reading
     strip = _Strip(max(picture.width, _NARROWEST_PX))
-    if findings.record.spacing_um:
-        share, words = scale_bar(strip.image.width * step * findings.record.spacing_um[1])
+    if reading.record.spacing_um:
+        share, words = scale_bar(strip.image.width * step * reading.record.spacing_um[1])
         strip.add(words, "black", round(share * strip.image.width))
     if overlay.style == "heat-map":
         strip.add("Probability")
     for colour, words in legend_entries(overlay):
         strip.add(words, colour, strip.em)
     verdicts = (
-        ("Model", findings.summary and findings.summary.verdict),
-        ("Pathologist", findings.opinion.verdict),
+        ("Model", reading.summary and reading.summary.verdict),
+        ("Pathologist", reading.opinion.verdict),
     )
     sentences = [f"{who}, whole slide: {VERDICT_WORDS[verdict]}." for who, verdict in verdicts if verdict]
-    strip.paragraph(" ".join([*sentences, findings.notice]))
+    strip.paragraph(" ".join([*sentences, reading.notice]))
     page = Image.new("RGB", (strip.image.width, picture.height + strip.height), "white")
     page.paste(picture)
     page.paste(strip.image, (0, picture.height))

@@ -1,4 +1,4 @@
-"""The slide with its findings drawn over it."""
+"""The slide with what is known of it drawn over it."""
 
 import math
 
@@ -9,8 +9,8 @@ from napari_hcrf.exchange import palette
 from napari_hcrf.exchange.export.planes import Kind, band_plane, kind_plane
 from napari_hcrf.exchange.formats import Style
 from napari_hcrf.geometry import Box, uniform_value
-from napari_hcrf.progress import Progress, silent
-from napari_hcrf.review.reading import Findings
+from napari_hcrf.progress import OnProgress, silent
+from napari_hcrf.review.reading import Reading
 from napari_hcrf.slides.colour import to_display
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide
@@ -28,14 +28,14 @@ _SALVAGE_PX = 128
 
 
 class Overlay:
-    def __init__(self, findings: Findings, slide: Slide, style: Style, line_px: int = 3) -> None:
-        self.findings, self.slide, self.style, self._line_px = findings, slide, style, line_px
+    def __init__(self, reading: Reading, slide: Slide, style: Style, line_px: int = 3) -> None:
+        self.reading, self.slide, self.style, self._line_px = reading, slide, style, line_px
         self._to_display = to_display(slide.source.icc_profile)
         self.kinds_drawn: set[Kind] = set()
-        self._kinds, self._bands = kind_plane(findings), band_plane(findings)
+        self._kinds, self._bands = kind_plane(reading), band_plane(reading)
 
     def picture(
-        self, box: Box, sides_px: tuple[int, int], progress: Progress = silent
+        self, box: Box, sides_px: tuple[int, int], progress: OnProgress = silent
     ) -> tuple[Image.Image, float]:
         """A level-0 box with its longer side in a range, and how many level-0 columns a pixel spans."""
         shortest, longest = sides_px
@@ -47,7 +47,7 @@ class Overlay:
         for done, piece in enumerate(pieces):
             progress(done / len(pieces))
             pixels[piece.within(box).scale(zoom).slices] = self.read(piece, step, zoom)
-        down, across = self.findings.record.spacing_um or (1, 1)
+        down, across = self.reading.record.spacing_um or (1, 1)
         square = pixels.shape[1], max(round(len(pixels) * down / across), 1)
         return Image.fromarray(pixels).resize(square), step / zoom
 
@@ -60,7 +60,7 @@ class Overlay:
             for band, colour in enumerate(palette.BAND_COLOURS[: bands.max()], 1):
                 _tint(pixels, bands == band, colour, palette.OPACITY)
         # Lines need the pixels round the box, or each tile would be outlined.
-        around = box.grow(self._line_px).clip(self.findings.bounds.scale(1 / step))
+        around = box.grow(self._line_px).clip(self.reading.bounds.scale(1 / step))
         kinds = self._kinds.read(around, step)
         if uniform_value(kinds) != Kind.NOTHING:
             self._draw(pixels, _enlarged(kinds, zoom), box.scale(zoom), around.scale(zoom))

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_hcrf import __version__
 from napari_hcrf.geometry import Box, Pair, Shape
-from napari_hcrf.progress import Progress
+from napari_hcrf.progress import OnProgress
 
 SOFTWARE = "napari-hcrf"
 """Opens the description of every exported picture, which is how an import knows a prediction."""
@@ -43,7 +43,7 @@ class Picture:
     def level(self, step: int) -> Box:
         return Box(0, 0, -(-self.shape[0] // step), -(-self.shape[1] // step))
 
-    def tiles(self, step: int, side: int, progress: Progress) -> Iterator[tuple[Box, np.ndarray]]:
+    def tiles(self, step: int, side: int, progress: OnProgress) -> Iterator[tuple[Box, np.ndarray]]:
         """One level's tiles, row by row, with the progress of the whole pyramid."""
         level, number = self.level(step), self.steps.index(step)
         for top in range(0, level.bottom, side):

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_hcrf.exchange.export.picture import Picture
 from napari_hcrf.geometry import Box
-from napari_hcrf.progress import Progress
+from napari_hcrf.progress import OnProgress
 
 _BAND_BYTES = 32 << 20
 _PIECE_PX = 2048
@@ -17,7 +17,7 @@ _ADLER_MODULUS = 65521
 _FILTER_UP = b"\x02"
 
 
-def write_png(picture: Picture, path: Path, progress: Progress) -> None:
+def write_png(picture: Picture, path: Path, progress: OnProgress) -> None:
     rows, columns = picture.shape
     with path.open("wb") as file:
 
@@ -37,7 +37,7 @@ def write_png(picture: Picture, path: Path, progress: Progress) -> None:
         chunk(b"IEND", b"")
 
 
-def _bands(picture: Picture, progress: Progress) -> Iterator[np.ndarray]:
+def _bands(picture: Picture, progress: OnProgress) -> Iterator[np.ndarray]:
     rows, columns = picture.shape
     height = max(_BAND_BYTES // columns, 1)
     pixels = np.empty((min(height, rows), columns), np.uint8)

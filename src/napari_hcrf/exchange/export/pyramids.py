@@ -13,14 +13,14 @@ import zarr
 
 from napari_hcrf.exchange.export.picture import SOFTWARE, Picture
 from napari_hcrf.geometry import uniform_value
-from napari_hcrf.progress import Progress
+from napari_hcrf.progress import OnProgress
 
 _TIFF_TILE_PX = 512
 _ZARR_CHUNK_PX = 2048
 _JPEG_BUFFER_BYTES = 32 << 20
 
 
-def write_tiff(picture: Picture, path: Path, progress: Progress) -> None:
+def write_tiff(picture: Picture, path: Path, progress: OnProgress) -> None:
     """OME-TIFF when the name ends in .ome.tif. Otherwise levels are pages, as OpenSlide and ASAP need."""
     ome = path.stem.lower().endswith(".ome")
     with tifffile.TiffWriter(path, bigtiff=True, ome=ome) as tiff:
@@ -70,7 +70,7 @@ def _deflated_uniform(value: int) -> bytes:
     return bytes(imagecodecs.deflate_encode(bytes([value]) * _TIFF_TILE_PX**2))
 
 
-def write_zarr(picture: Picture, path: Path, progress: Progress) -> None:
+def write_zarr(picture: Picture, path: Path, progress: OnProgress) -> None:
     """OME-Zarr 0.4, the version that the most tools read."""
     unit = {"unit": "micrometer"} if picture.spacing_um else {}
     spacing = np.array(picture.spacing_um or (1.0, 1.0))

@@ -11,9 +11,9 @@ from napari_hcrf.exchange.export.legend import legend_entries, scale_bar
 from napari_hcrf.exchange.export.overlay import Overlay
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.summary import NOT_LOOKED_FOR, REASON_WORDS, RESEARCH_USE, VERDICT_WORDS
-from napari_hcrf.progress import Progress, part, silent
-from napari_hcrf.review.measuring import Spot, Survey
-from napari_hcrf.review.reading import Findings
+from napari_hcrf.progress import OnProgress, part, silent
+from napari_hcrf.review.measuring import Focus, Measures
+from napari_hcrf.review.reading import Reading
 from napari_hcrf.review.slide_review import apart
 
 _MOST_REGIONS = 4
@@ -22,14 +22,14 @@ _OVERVIEW_SIDES_PX = 800, 1600
 _REGION_SIDES_PX = 320, 640
 
 
-def write_report(findings: Findings, file: TextIO, progress: Progress) -> None:
-    survey = findings.survey()
-    with findings.slide() as slide:
-        overlay, close_up = Overlay(findings, slide, "heat-map"), Overlay(findings, slide, "outlines", 4)
-        overview = _figure(overlay, findings.bounds, _OVERVIEW_SIDES_PX, part(progress, 0.3, 0.6))
+def write_report(reading: Reading, file: TextIO, progress: OnProgress) -> None:
+    measures = reading.measure()
+    with reading.slide() as slide:
+        overlay, close_up = Overlay(reading, slide, "heat-map"), Overlay(reading, slide, "outlines", 4)
+        overview = _figure(overlay, reading.bounds, _OVERVIEW_SIDES_PX, part(progress, 0.3, 0.6))
         regions = [
-            _figure(close_up, _square(box, findings), _REGION_SIDES_PX) | {"caption": caption}
-            for box, caption in _top_regions(findings, survey)[:_MOST_REGIONS]
+            _figure(close_up, _square(box, reading), _REGION_SIDES_PX) | {"caption": caption}
+            for box, caption in _top_regions(reading, measures)[:_MOST_REGIONS]
         ]
     overlay.kinds_drawn |= close_up.kinds_drawn
     environment = jinja2.Environment(
@@ -38,8 +38,8 @@ def write_report(findings: Findings, file: TextIO, progress: Progress) -> None:
         undefined=jinja2.StrictUndefined,
     )
     page = environment.get_template("report.html").render(
-        findings=findings,
-        survey=survey,
+        reading=reading,
+        measures=measures,
         overview=overview,
         regions=regions,
         legend=legend_entries(overlay),
@@ -51,40 +51,40 @@ def write_report(findings: Findings, file: TextIO, progress: Progress) -> None:
     file.write(page)
 
 
-def _top_regions(findings: Findings, survey: Survey | None) -> list[tuple[Box, str]]:
+def _top_regions(reading: Reading, measures: Measures | None) -> list[tuple[Box, str]]:
     """The attention's regions, rejected ones last; or, where it has none, the worst fields."""
-    if survey and survey.spots:
-        spots = sorted(survey.spots, key=lambda spot: spot.status == "rejected")
-        return [(spot.box, _caption(spot)) for spot in spots]
-    fields = apart(list(findings.summary.fields)) if findings.summary else []
+    if measures and measures.foci:
+        foci = sorted(measures.foci, key=lambda focus: focus.status == "rejected")
+        return [(focus.box, _caption(focus)) for focus in foci]
+    fields = apart(list(reading.summary.fields)) if reading.summary else []
     return [(Box(*field.box), f"Field, score {field.score:.2f}") for field in fields]
 
 
-def _caption(spot: Spot) -> str:
-    status = "not reviewed" if spot.status == "open" else spot.status
-    return f"{spot.area_mm2:.3g} mm², peak {spot.score:.2f}, {status}"
+def _caption(focus: Focus) -> str:
+    status = "not reviewed" if focus.status == "open" else focus.status
+    return f"{focus.area_mm2:.3g} mm², peak {focus.score:.2f}, {status}"
 
 
-def _square(box: Box, findings: Findings) -> Box:
+def _square(box: Box, reading: Reading) -> Box:
     """The box with some of its surroundings, moved to lie on the slide."""
-    side = round(max(max(box.shape) * 1.1, _LEAST_REGION_UM / max(findings.record.spacing_um or (1,))))
+    side = round(max(max(box.shape) * 1.1, _LEAST_REGION_UM / max(reading.record.spacing_um or (1,))))
     top, left = (
         max(min((start + stop - side) // 2, size - side), 0)
-        for start, stop, size in zip(box[:2], box[2:], findings.record.shape, strict=True)
+        for start, stop, size in zip(box[:2], box[2:], reading.record.shape, strict=True)
     )
-    return Box(top, left, top + side, left + side).clip(findings.bounds)
+    return Box(top, left, top + side, left + side).clip(reading.bounds)
 
 
 def _figure(
-    overlay: Overlay, box: Box, sides_px: tuple[int, int], progress: Progress = silent
+    overlay: Overlay, box: Box, sides_px: tuple[int, int], progress: OnProgress = silent
 ) -> dict[str, Any]:
     picture, step = overlay.picture(box, sides_px, progress)
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=88, subsampling=0)
-    spacing_um = overlay.findings.record.spacing_um
+    spacing_um = overlay.reading.record.spacing_um
     return {
         "place": [
-            100 * edge / size for edge, size in zip(box, overlay.findings.record.shape * 2, strict=True)
+            100 * edge / size for edge, size in zip(box, overlay.reading.record.shape * 2, strict=True)
         ],
         "jpeg": base64.b64encode(encoded.getvalue()).decode(),
         "aspect": picture.width / picture.height,

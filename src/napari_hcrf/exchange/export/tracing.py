@@ -10,8 +10,8 @@ import shapely
 from napari_hcrf.exchange.export.planes import Kind, Plane, kind_plane
 from napari_hcrf.geometry import Box, uniform_value
 from napari_hcrf.geometry.raster import Raster, bounds
-from napari_hcrf.progress import Progress
-from napari_hcrf.review.reading import Findings
+from napari_hcrf.progress import OnProgress
+from napari_hcrf.review.reading import Reading
 
 _WINDOW_PX = 2048
 _SAMPLES = 128**2
@@ -23,13 +23,13 @@ class Traced(NamedTuple):
     """Valid, with whole-number corners in level-0 pixels."""
 
 
-def trace(findings: Findings, progress: Progress) -> list[Traced]:
+def trace(reading: Reading, progress: OnProgress) -> list[Traced]:
     """Every connected region of one kind, from the top of the slide down."""
-    kinds = kind_plane(findings)
+    kinds = kind_plane(reading)
     whole: list[Traced] = []
     cut: dict[Kind, list[shapely.Polygon]] = defaultdict(list)
-    for box in findings.bounds.tiles(_WINDOW_PX):
-        progress(box.top / findings.bounds.bottom)
+    for box in reading.bounds.tiles(_WINDOW_PX):
+        progress(box.top / reading.bounds.bottom)
         for region in _regions(kinds.read(box), box):
             extent = bounds(region.polygon).grow(1)
             if extent.clip(box) == extent:

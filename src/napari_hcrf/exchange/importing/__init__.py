@@ -10,12 +10,12 @@ from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.export.planes import Kind, kind_plane
 from napari_hcrf.exchange.importing.classes import chosen_marks, default_marks, listed
 from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, MaskImage
-from napari_hcrf.exchange.importing.outline import Frame, Outline
+from napari_hcrf.exchange.importing.outline import Outline, Placement
 from napari_hcrf.exchange.importing.outlines import OUTLINE_SUFFIXES, read_outlines, refuse_off_slide
 from napari_hcrf.geometry import Box, uniform_value
 from napari_hcrf.geometry.raster import Raster, bounds
-from napari_hcrf.progress import Progress, part, silent
-from napari_hcrf.review.reading import AnyResult, Findings
+from napari_hcrf.progress import OnProgress, part, silent
+from napari_hcrf.review.reading import AnyResult, Reading
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.stamps import Mark, Stamp
 
@@ -31,7 +31,7 @@ def import_annotation(
     tumour: Collection[str] = (),
     benign: Collection[str] = (),
     slide: Slide | None = None,
-    progress: Progress = silent,
+    progress: OnProgress = silent,
 ) -> str:
     """Import the named classes, or else those that plainly mean tumour or benign. Returns what was taken."""
     pending = Import(result, annotation, slide, part(progress, 0, 0.4))
@@ -46,19 +46,19 @@ class Import:
         result: AnyResult,
         path: str | os.PathLike[str],
         slide: Slide | None = None,
-        progress: Progress = silent,
+        progress: OnProgress = silent,
     ) -> None:
         self.path = Path(path)
         suffix = self.path.suffix.lower()
         if suffix not in IMPORT_SUFFIXES:
             raise ExchangeError(f"{self.path.name} is not an annotation file: {', '.join(IMPORT_SUFFIXES)}.")
-        self._findings = Findings(result, slide)
-        frame = _frame(self._findings, hamamatsu=suffix == ".ndpa")
-        self._source = (MaskImage if suffix in MASK_SUFFIXES else OutlineFile)(self.path, frame, progress)
+        self._findings = Reading(result, slide)
+        placement = _placement(self._findings, hamamatsu=suffix == ".ndpa")
+        self._source = (MaskImage if suffix in MASK_SUFFIXES else OutlineFile)(self.path, placement, progress)
         self.defaults: dict[str, Mark] = self._source.defaults
         self.is_empty = self._source.is_empty
 
-    def apply(self, marks: Mapping[str, Mark], progress: Progress = silent) -> str:
+    def apply(self, marks: Mapping[str, Mark], progress: OnProgress = silent) -> str:
         if not any(marks.values()):
             if self.is_empty:
                 return (
@@ -102,9 +102,9 @@ class Import:
 
 
 class OutlineFile:
-    def __init__(self, path: Path, frame: Frame, progress: Progress) -> None:
-        self._name, self._shape = path.name, frame.shape
-        outlines = read_outlines(path, frame)
+    def __init__(self, path: Path, placement: Placement, progress: OnProgress) -> None:
+        self._name, self._shape = path.name, placement.shape
+        outlines = read_outlines(path, placement)
         self._outlines = [outline for outline in outlines if not outline.geometry.is_empty]
         labels = dict.fromkeys(outline.label for outline in self._outlines)
         self.defaults = default_marks(labels, any(outline.is_class for outline in self._outlines))
@@ -115,7 +115,7 @@ class OutlineFile:
         skipped = len(outlines) - len(self._outlines)
         self.remark = f"Points and lines enclose nothing: {skipped} skipped." if skipped else ""
 
-    def stamps(self, marks: Mapping[str, Mark], progress: Progress) -> Iterator[Stamp]:
+    def stamps(self, marks: Mapping[str, Mark], progress: OnProgress) -> Iterator[Stamp]:
         def mark_of(outline: Outline) -> Mark:
             mark = marks[outline.label]
             return mark if not outline.predicted else Mark.MODEL_TUMOUR if mark == Mark.TUMOUR else Mark.NONE
@@ -148,8 +148,8 @@ class OutlineFile:
                 yield Stamp.over(box, 1, values)
 
 
-def _frame(findings: Findings, hamamatsu: bool) -> Frame:
+def _placement(reading: Reading, hamamatsu: bool) -> Placement:
     if not hamamatsu:
-        return Frame(findings.record.shape, findings.record.origin)
-    with findings.slide() as slide:
-        return Frame.of(slide)
+        return Placement(reading.record.shape, reading.record.origin)
+    with reading.slide() as slide:
+        return Placement.of(slide)

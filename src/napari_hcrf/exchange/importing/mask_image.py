@@ -9,9 +9,9 @@ from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.export.picture import SOFTWARE
 from napari_hcrf.exchange.export.planes import UNKNOWN
 from napari_hcrf.exchange.importing.mask_file import open_mask
-from napari_hcrf.exchange.importing.outline import Frame, UnusableError
+from napari_hcrf.exchange.importing.outline import Placement, UnusableError
 from napari_hcrf.geometry import Box, uniform_value
-from napari_hcrf.progress import Progress
+from napari_hcrf.progress import OnProgress
 from napari_hcrf.store.stamps import Mark, Stamp
 
 MASK_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp")
@@ -23,8 +23,8 @@ _COLOUR = 1 << 40
 
 
 class MaskImage:
-    def __init__(self, path: Path, frame: Frame, progress: Progress) -> None:
-        self._path, self._frame = path, frame
+    def __init__(self, path: Path, placement: Placement, progress: OnProgress) -> None:
+        self._path, self._placement = path, placement
         found: set[int] = set()
         brightness = np.zeros(256)
         for box, pixels in self._windows(progress):
@@ -46,7 +46,7 @@ class MaskImage:
         self.predicted = set(self._labels) if self._predicted else set()
         self.remark = ""
 
-    def stamps(self, marks: Mapping[str, Mark], progress: Progress) -> Iterator[Stamp]:
+    def stamps(self, marks: Mapping[str, Mark], progress: OnProgress) -> Iterator[Stamp]:
         chosen = {self._labels[label]: mark for label, mark in marks.items() if mark}
         if self._predicted:
             chosen = {value: Mark.MODEL_TUMOUR for value, mark in chosen.items() if mark == Mark.TUMOUR}
@@ -58,10 +58,10 @@ class MaskImage:
                     stamp += (values == value) * np.uint8(mark)
                 yield Stamp.over(box, self._step, stamp)
 
-    def _windows(self, progress: Progress) -> Iterator[tuple[Box, np.ndarray]]:
+    def _windows(self, progress: OnProgress) -> Iterator[tuple[Box, np.ndarray]]:
         with open_mask(self._path) as ((rows, columns), description, windows):
-            slide_rows, slide_columns = self._frame.shape
-            if rows > slide_rows or columns > slide_columns or not self._frame.fits((rows, columns)):
+            slide_rows, slide_columns = self._placement.shape
+            if rows > slide_rows or columns > slide_columns or not self._placement.fits((rows, columns)):
                 raise UnusableError(
                     f"is {columns} × {rows} px, which is not this slide's {slide_columns} × {slide_rows} px "
                     "or a smaller copy of it"

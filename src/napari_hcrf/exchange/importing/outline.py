@@ -19,7 +19,7 @@ _MEETINGS_PER_EDGE = 8
 _PAIRS_AT_ONCE = 4_000_000
 
 
-class Frame(NamedTuple):
+class Placement(NamedTuple):
     """What places a file's coordinates on a slide."""
 
     shape: Shape
@@ -30,7 +30,7 @@ class Frame(NamedTuple):
     """Where a Hamamatsu scan's centre lies on the glass, down and across."""
 
     @classmethod
-    def of(cls, slide: Slide) -> "Frame":
+    def of(cls, slide: Slide) -> "Placement":
         keys = [f"hamamatsu.{axis}OffsetFromSlideCentre" for axis in "YX"]
         down, across = (slide.properties.get(key) for key in keys)
         centre_nm = (float(down), float(across)) if down and across else None

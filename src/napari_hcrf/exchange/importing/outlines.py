@@ -8,7 +8,7 @@ import shapely
 
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.importing.geojson import parse_geojson
-from napari_hcrf.exchange.importing.outline import PREDICTED_CLASS, Frame, Outline, UnusableError
+from napari_hcrf.exchange.importing.outline import PREDICTED_CLASS, Outline, Placement, UnusableError
 from napari_hcrf.exchange.importing.xml_outlines import parse_xml
 from napari_hcrf.geometry import Shape
 
@@ -20,8 +20,8 @@ MAX_TOKENS = 12_000_000
 """Brackets, commas and attributes, each of which becomes an object in memory: about 3 million points."""
 
 
-def read_outlines(path: str | os.PathLike[str], frame: Frame) -> list[Outline]:
-    """Every outline in a file, in the level-0 pixels of the slide that `frame` describes."""
+def read_outlines(path: str | os.PathLike[str], placement: Placement) -> list[Outline]:
+    """Every outline in a file, in level-0 pixels."""
     path = Path(path)
     try:
         with path.open("rb") as file, np.errstate(all="ignore"):
@@ -30,7 +30,9 @@ def read_outlines(path: str | os.PathLike[str], frame: Frame) -> list[Outline]:
                 raise UnusableError("is empty")
             if len(data) > MAX_BYTES or len(data) - len(data.translate(None, b"[{<,=")) > MAX_TOKENS:
                 raise UnusableError("is too large: the limits are 200 MB and about 3 million points")
-            parsed = parse_geojson(data) if path.suffix.lower() in JSON_SUFFIXES else parse_xml(data, frame)
+            parsed = (
+                parse_geojson(data) if path.suffix.lower() in JSON_SUFFIXES else parse_xml(data, placement)
+            )
             return [
                 item._replace(predicted=True) if item.label == PREDICTED_CLASS else item for item in parsed
             ]

@@ -11,8 +11,8 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from napari_hcrf.exchange.importing.outline import (
     UNCLASSIFIED,
-    Frame,
     Outline,
+    Placement,
     UnusableError,
     ellipse,
     polygon,
@@ -23,7 +23,7 @@ _SVG_REFUSED = {"path", "rect", "circle", "ellipse", "use", "svg"}
 _SVG_UNSEEN = {"defs", "clipPath", "mask", "marker", "pattern", "symbol", "metadata"}
 
 
-def parse_xml(data: bytes, frame: Frame) -> Iterator[Outline]:
+def parse_xml(data: bytes, placement: Placement) -> Iterator[Outline]:
     parser = ElementTree.DefusedXMLParser()
     # Like entities, default attributes and namespaces are copied into every element that uses them.
     parser.parser.AttlistDeclHandler = _refuse_declaration
@@ -40,7 +40,7 @@ def parse_xml(data: bytes, frame: Frame) -> Iterator[Outline]:
     parsers = {"ASAP_Annotations": _asap, "Annotations": _imagescope, "annotations": _ndpa, "svg": _svg}
     if root.tag not in parsers:
         raise UnusableError("is XML, but not from ASAP, ImageScope or NDP.view")
-    return parsers[root.tag](root, frame)
+    return parsers[root.tag](root, placement)
 
 
 def _refuse_declaration(*_: object) -> NoReturn:
@@ -55,18 +55,18 @@ def _number(text: str | None) -> float:
         raise UnusableError(f"has the coordinate {(text or '')[:20]!r}, which is not a number") from error
 
 
-def _on_slide(points: list[Element], frame: Frame) -> np.ndarray:
+def _on_slide(points: list[Element], placement: Placement) -> np.ndarray:
     corners = [(_number(point.get("X")), _number(point.get("Y"))) for point in points]
-    return np.reshape(corners, (-1, 2)) - frame.origin[::-1]
+    return np.reshape(corners, (-1, 2)) - placement.origin[::-1]
 
 
-def _asap(root: Element, frame: Frame) -> Iterator[Outline]:
+def _asap(root: Element, placement: Placement) -> Iterator[Outline]:
     for annotation in root.iterfind("Annotations/Annotation"):
         points = sorted(
             annotation.iterfind("Coordinates/Coordinate"), key=lambda point: int(point.get("Order", 0))
         )
         is_area = annotation.get("Type", "").strip() not in ("Dot", "PointSet", "Measurement")
-        area = polygon(_on_slide(points, frame) if is_area else [])
+        area = polygon(_on_slide(points, placement) if is_area else [])
         group, name = annotation.get("PartOfGroup", "").strip(), annotation.get("Name", "").strip()
         if group not in ("", "None"):
             yield Outline(area, group, is_class=True)
@@ -74,7 +74,7 @@ def _asap(root: Element, frame: Frame) -> Iterator[Outline]:
             yield Outline(area, UNCLASSIFIED if re.fullmatch(r"(Annotation \d+)?", name) else name)
 
 
-def _imagescope(root: Element, frame: Frame) -> Iterator[Outline]:
+def _imagescope(root: Element, placement: Placement) -> Iterator[Outline]:
     """A layer is a class, and its negative regions are holes in its other regions."""
     layers = [layer for layer in root.iterfind("Annotation") if layer.find("Regions/Region") is not None]
     for number, layer in enumerate(layers, 1):
@@ -82,7 +82,7 @@ def _imagescope(root: Element, frame: Frame) -> Iterator[Outline]:
         drawn: dict[bool, list[tuple[shapely.Geometry, str]]] = {True: [], False: []}
         for region in layer.iterfind("Regions/Region"):
             negative = region.get("NegativeROA", "").strip() == "1"
-            drawn[negative].append((_imagescope_area(region, frame), region.get("Text", "").strip()))
+            drawn[negative].append((_imagescope_area(region, placement), region.get("Text", "").strip()))
         holes = np.array([area for area, _ in drawn[True]], object)
         if len(holes):
             refuse_tangles([area for area, _ in drawn[True] + drawn[False]])
@@ -101,8 +101,8 @@ def _layer_name(layer: Element) -> str:
     return next((name.strip() for name in names if name.strip() not in ("", "Description")), "")
 
 
-def _imagescope_area(region: Element, frame: Frame) -> shapely.Geometry:
-    corners, kind = _on_slide(region.findall("Vertices/Vertex"), frame), region.get("Type", "").strip()
+def _imagescope_area(region: Element, placement: Placement) -> shapely.Geometry:
+    corners, kind = _on_slide(region.findall("Vertices/Vertex"), placement), region.get("Type", "").strip()
     if len(corners) == 2 and kind == "2":
         return ellipse(corners.mean(axis=0), np.ptp(corners, axis=0) / 2)
     if len(corners) == 2 and kind == "1":
@@ -112,12 +112,12 @@ def _imagescope_area(region: Element, frame: Frame) -> shapely.Geometry:
     return polygon(corners)
 
 
-def _ndpa(root: Element, frame: Frame) -> Iterator[Outline]:
+def _ndpa(root: Element, placement: Placement) -> Iterator[Outline]:
     """Coordinates are nanometres from the centre of the glass."""
-    if frame.centre_nm is None or frame.spacing_um is None:
+    if placement.centre_nm is None or placement.spacing_um is None:
         raise UnusableError("can be placed only on the Hamamatsu slide that it was drawn on")
-    pixel_nm = np.array(frame.spacing_um[::-1]) * 1000
-    corner = np.array(frame.centre_nm[::-1]) / pixel_nm - np.array(frame.shape[::-1]) / 2
+    pixel_nm = np.array(placement.spacing_um[::-1]) * 1000
+    corner = np.array(placement.centre_nm[::-1]) / pixel_nm - np.array(placement.shape[::-1]) / 2
 
     def place(points: list[Element]) -> np.ndarray:
         places_nm = [(_number(point.findtext("x")), _number(point.findtext("y"))) for point in points]
@@ -133,15 +133,17 @@ def _ndpa(root: Element, frame: Frame) -> Iterator[Outline]:
             yield Outline(area, state.findtext("title", "").strip() or UNCLASSIFIED)
 
 
-def _svg(root: Element, frame: Frame) -> Iterator[Outline]:
+def _svg(root: Element, placement: Placement) -> Iterator[Outline]:
     """The drawing is stretched over the image, so it still fits a copy that was shrunk."""
     page = _numbers(root.get("viewBox") or f"0 0 {root.get('width', '')} {root.get('height', '')}")
-    corner, size = (page[:2], page[2:]) if len(page) == 4 else (np.zeros(2), np.array(frame.shape[::-1]))
-    if not frame.fits((size[1], size[0])):
+    corner, size = (page[:2], page[2:]) if len(page) == 4 else (np.zeros(2), np.array(placement.shape[::-1]))
+    if not placement.fits((size[1], size[0])):
         raise UnusableError(f"is {size[0]:g} × {size[1]:g}, which is not the shape of this image")
     for shape in _svg_polygons(root):
         yield Outline(
-            polygon((_numbers(shape.get("points", "")).reshape(-1, 2) - corner) * frame.shape[::-1] / size)
+            polygon(
+                (_numbers(shape.get("points", "")).reshape(-1, 2) - corner) * placement.shape[::-1] / size
+            )
         )
 
 

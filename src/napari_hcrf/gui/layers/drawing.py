@@ -12,8 +12,8 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.gui.layers.view import Window
 from napari_hcrf.hcrf.summary import FLAW_WORDS
 from napari_hcrf.review.known import attributed, grid_centres
-from napari_hcrf.review.measuring import Spot
-from napari_hcrf.review.slide_review import Case, apart
+from napari_hcrf.review.measuring import Focus
+from napari_hcrf.review.slide_review import SlideReview, apart
 from napari_hcrf.store.run import CERTAIN, POTENTIALS, TISSUE, UNREADABLE, Maps
 from napari_hcrf.store.stamps import Mark
 
@@ -31,16 +31,16 @@ _FLAW_VALUES = {flaw: value for value, flaw in enumerate(FLAW_WORDS, 1)}
 _FAINT_GREY = "#50505080"
 
 
-class Frame:
+class Drawing:
     """The layers of one window. It is made in the window's thread and drawn in another."""
 
-    def __init__(self, case: Case, window: Window, chosen: Spot | None, marks_shown: bool) -> None:
-        self.window, self.version = window, case.editor.version
+    def __init__(self, review: SlideReview, window: Window, chosen: Focus | None, marks_shown: bool) -> None:
+        self.window, self.version = window, review.editor.version
         self.layers: dict[str, np.ndarray] = {}
-        self.predictions, self.threshold, self.summary = case.predictions, case.threshold, case.summary
-        self.chosen, self.marks_shown, self._editor = chosen, marks_shown, case.editor
+        self.predictions, self.threshold, self.summary = review.predictions, review.threshold, review.summary
+        self.chosen, self.marks_shown, self._editor = chosen, marks_shown, review.editor
 
-    def draw(self, names: Iterable[str]) -> "Frame":
+    def draw(self, names: Iterable[str]) -> "Drawing":
         self.layers = {name: OVERLAYS[name].draw(self).astype(np.uint8, copy=False) for name in names}
         return self
 
@@ -64,31 +64,31 @@ class Frame:
         return self.predictions.potentials(*self.window) if self.predictions else np.stack([self.blank()] * 4)
 
 
-def _probability(frame: Frame) -> np.ndarray:
+def _probability(drawing: Drawing) -> np.ndarray:
     """It makes way for a person's marks while those show, or the eraser would seem to do nothing."""
-    bands = palette.bands(frame.maps.probability)
-    if not frame.marks_shown:
+    bands = palette.bands(drawing.maps.probability)
+    if not drawing.marks_shown:
         return bands
-    return bands * ((frame.marks != Mark.TUMOUR.value) & (frame.marks != Mark.BENIGN.value))
+    return bands * ((drawing.marks != Mark.TUMOUR.value) & (drawing.marks != Mark.BENIGN.value))
 
 
-def _attention(frame: Frame) -> np.ndarray:
-    marks = attributed(frame.attention, frame.marks)
+def _attention(drawing: Drawing) -> np.ndarray:
+    marks = attributed(drawing.attention, drawing.marks)
     shown = marks + (palette.near_edges(marks, _LINE_PX) & (marks != Mark.NONE.value)) * np.uint8(OUTLINE)
-    if frame.chosen is not None:
-        chosen = frame.chosen.covers(*frame.window) & frame.attention
+    if drawing.chosen is not None:
+        chosen = drawing.chosen.covers(*drawing.window) & drawing.attention
         shown[palette.near_edges(chosen, _LINE_PX) & ~chosen & (marks == Mark.NONE.value)] = CHOSEN
     return shown
 
 
-def _changes(frame: Frame) -> np.ndarray:
-    return frame.marks * (
-        frame.marks == np.where(frame.attention, np.uint8(Mark.BENIGN), np.uint8(Mark.TUMOUR))
+def _changes(drawing: Drawing) -> np.ndarray:
+    return drawing.marks * (
+        drawing.marks == np.where(drawing.attention, np.uint8(Mark.BENIGN), np.uint8(Mark.TUMOUR))
     )
 
 
-def _potential(index: int, frame: Frame) -> np.ndarray:
-    return palette.bands(frame.potentials[index] * np.uint16(CERTAIN // 100))
+def _potential(index: int, drawing: Drawing) -> np.ndarray:
+    return palette.bands(drawing.potentials[index] * np.uint16(CERTAIN // 100))
 
 
 def _band_or_low(probability: np.ndarray) -> np.ndarray:
@@ -96,23 +96,23 @@ def _band_or_low(probability: np.ndarray) -> np.ndarray:
     return np.where(band, band, _LOW)
 
 
-def _patches(frame: Frame) -> np.ndarray:
+def _patches(drawing: Drawing) -> np.ndarray:
     """Each patch of tissue is framed, and filled by its worst detector's probability."""
-    if frame.predictions is None or not frame.predictions.layout.scales:
-        return frame.blank()
-    layout = frame.predictions.layout
-    rows, columns = (lines // layout.cell_px for lines in grid_centres(layout, *frame.window))
-    logits = np.nan_to_num(frame.predictions.cells().logits, nan=-np.inf).max(axis=0)
+    if drawing.predictions is None or not drawing.predictions.layout.scales:
+        return drawing.blank()
+    layout = drawing.predictions.layout
+    rows, columns = (lines // layout.cell_px for lines in grid_centres(layout, *drawing.window))
+    logits = np.nan_to_num(drawing.predictions.cells().logits, nan=-np.inf).max(axis=0)
     shown = palette.bands((expit(logits) * CERTAIN).astype(int))[rows][:, columns]
-    if layout.cell_px * layout.step[0] >= 6 * frame.window.step:
+    if layout.cell_px * layout.step[0] >= 6 * drawing.window.step:
         shown[np.flatnonzero(np.diff(rows)) + 1] = shown[:, np.flatnonzero(np.diff(columns)) + 1] = _LOW
-    return shown * (frame.maps.content == TISSUE)
+    return shown * (drawing.maps.content == TISSUE)
 
 
-def _fields(frame: Frame) -> np.ndarray:
+def _fields(drawing: Drawing) -> np.ndarray:
     """The worst fields that do not overlap, framed in the colour of their score."""
-    shown, (window, step) = frame.blank(), frame.window
-    for field in reversed(apart(list(frame.summary.fields)) if frame.summary else ()):
+    shown, (window, step) = drawing.blank(), drawing.window
+    for field in reversed(apart(list(drawing.summary.fields)) if drawing.summary else ()):
         box = Box(*field.box).scale(1 / step)
         if box.clip(window).area:
             shown[box.clip(window).within(window).slices] = _band_or_low(np.array(field.score))
@@ -120,18 +120,18 @@ def _fields(frame: Frame) -> np.ndarray:
     return shown
 
 
-def _not_judged(frame: Frame) -> np.ndarray:
+def _not_judged(drawing: Drawing) -> np.ndarray:
     """Each flaw's tissue is outlined and lightly filled, so that the flaw itself can be seen."""
-    shown, (window, step) = frame.blank(), frame.window
-    for part in frame.summary.unjudged if frame.summary else ():
+    shown, (window, step) = drawing.blank(), drawing.window
+    for part in drawing.summary.unjudged if drawing.summary else ():
         for box in (Box(*each).scale(1 / step).clip(window) for each in part.boxes):
             if box.area:
                 shown[box.within(window).slices] = _FLAW_VALUES[part.flaw]
     return shown + (palette.near_edges(shown, _LINE_PX) & (shown > 0)) * np.uint8(OUTLINE)
 
 
-class Overlay(NamedTuple):
-    draw: Callable[[Frame], np.ndarray]
+class LayerKind(NamedTuple):
+    draw: Callable[[Drawing], np.ndarray]
     colours: dict[int, str]
     opacity: float
     meanings: dict[int, str]
@@ -163,40 +163,40 @@ _POTENTIAL_HINTS = (
     "The same, averaged over each patch's neighbours.",
 )
 
-OVERLAYS: dict[str, Overlay] = {
-    "Tissue analysed": Overlay(
-        lambda frame: frame.maps.content,
+OVERLAYS: dict[str, LayerKind] = {
+    "Tissue analysed": LayerKind(
+        lambda drawing: drawing.maps.content,
         {TISSUE: palette.BAND_COLOURS[2], UNREADABLE: palette.NOT_ANALYSED},
         0.4,
         {0: "not analysed", TISSUE: "analysed", UNREADABLE: "could not be read"},
         "Green was analysed; dark grey could not be read.",
     ),
     **{
-        name.capitalize(): Overlay(partial(_potential, index), _BANDS, palette.OPACITY, _BAND_NAMES, hint)
+        name.capitalize(): LayerKind(partial(_potential, index), _BANDS, palette.OPACITY, _BAND_NAMES, hint)
         for index, (name, hint) in enumerate(zip(POTENTIALS, _POTENTIAL_HINTS, strict=True))
     },
-    "CPEL patches": Overlay(
+    "CPEL patches": LayerKind(
         _patches,
         _BANDS | {_LOW: _FAINT_GREY},
         palette.OPACITY,
         _BAND_NAMES,
         "The patches that vote on the verdict.",
     ),
-    PROBABILITY: Overlay(
+    PROBABILITY: LayerKind(
         _probability,
         _BANDS,
         palette.OPACITY,
         _BAND_NAMES,
         "The four potentials together. Hide Attention to see it under your marks.",
     ),
-    "CPEL fields": Overlay(
+    "CPEL fields": LayerKind(
         _fields,
         _BANDS | {_LOW: _FAINT_GREY},
         1.0,
         {},
         "The worst fields, framed in the colour of their score.",
     ),
-    NOT_JUDGED: Overlay(
+    NOT_JUDGED: LayerKind(
         _not_judged,
         {
             value + edge: palette.NOT_ANALYSED + alpha
@@ -211,14 +211,14 @@ OVERLAYS: dict[str, Overlay] = {
         },
         "Tissue that is too blurred, faded, compressed or inked for the model. Look at it yourself.",
     ),
-    CHANGES: Overlay(
+    CHANGES: LayerKind(
         _changes,
         {Mark.TUMOUR: palette.TUMOUR, Mark.BENIGN: palette.BENIGN},
         0.8,
         {0: "unchanged", Mark.TUMOUR: "tumour added", Mark.BENIGN: "attention removed"},
         "Where your marks disagree with the model.",
     ),
-    ATTENTION: Overlay(
+    ATTENTION: LayerKind(
         _attention,
         _ATTENTION_COLOURS,
         1.0,

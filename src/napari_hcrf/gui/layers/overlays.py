@@ -13,12 +13,12 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest, delay
-from napari_hcrf.gui.layers.drawing import ATTENTION, OVERLAYS, Frame
+from napari_hcrf.gui.layers.drawing import ATTENTION, OVERLAYS, Drawing
 from napari_hcrf.gui.layers.label_layers import fill_layer, new_layer
 from napari_hcrf.gui.layers.painting import Painter
 from napari_hcrf.gui.layers.view import View, Window
-from napari_hcrf.review.measuring import Spot
-from napari_hcrf.review.slide_review import Case
+from napari_hcrf.review.measuring import Focus
+from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.store.run import CERTAIN, TISSUE
 
 RESULT_KEY = "hcrf_result"
@@ -34,16 +34,16 @@ class Overlays(QObject):
         self.viewer = viewer
         self.layers: dict[str, Labels] = {}
         self.painter: Painter | None = None
-        self.chosen: Spot | None = None
-        self.frame: Frame | None = None
+        self.chosen: Focus | None = None
+        self.drawing: Drawing | None = None
         """What is on screen."""
-        self._shown: tuple[Case, View] | None = None
+        self._shown: tuple[SlideReview, View] | None = None
         self._window: Window | None = None
-        self._held: Frame | None = None
+        self._held: Drawing | None = None
         self._hidden: list[str] = []
-        self._drawing = Latest(self)
-        self._drawing.done.connect(self._show)
-        self._drawing.failed.connect(self.failed)
+        self._drawer = Latest(self)
+        self._drawer.done.connect(self._show)
+        self._drawer.failed.connect(self.failed)
         self._following = delay(self, 30, self._follow)
         self._redraw_next = delay(self, 0, self.redraw)
         self._after_stroke = delay(self, 30, lambda: self._show(self._held))
@@ -56,15 +56,15 @@ class Overlays(QObject):
     @property
     def busy(self) -> bool:
         timers = self._following, self._redraw_next, self._after_stroke
-        return self._drawing.busy or any(timer.isActive() for timer in timers)
+        return self._drawer.busy or any(timer.isActive() for timer in timers)
 
-    def attach(self, case: Case | None, view: View | None) -> None:
+    def attach(self, review: SlideReview | None, view: View | None) -> None:
         """Show another slide, or none. The layers stay, with their settings, but are wiped at once."""
         if self.painter is not None:
             self.painter.hold(None, None)
-        self._drawing.forget()
-        self._shown = (case, view) if case and view else None
-        self.frame = self._held = self._window = None
+        self._drawer.forget()
+        self._shown = (review, view) if review and view else None
+        self.drawing = self._held = self._window = None
         for layer in list(self.layers.values()):
             if self._shown is None:
                 self.viewer.layers.remove(layer)
@@ -111,55 +111,55 @@ class Overlays(QObject):
 
     def redraw(self) -> None:
         if self._shown is not None:
-            self._drawing.ask(partial(self._new_frame().draw, list(self.layers)))
+            self._drawer.ask(partial(self._new_drawing().draw, list(self.layers)))
 
     def probability_at(self, world: Any) -> float | None:
         """The stored probability at a point; None off the analysed tissue."""
-        if self._shown is None or self.frame is None or "maps" not in vars(self.frame):
+        if self._shown is None or self.drawing is None or "maps" not in vars(self.drawing):
             return None
-        box, step = self.frame.window
+        box, step = self.drawing.window
         pixel = tuple((self._shown[1].to_slide(world) // step - box[:2]).astype(int))
         if (
             min(pixel) < 0
             or np.greater_equal(pixel, box.shape).any()
-            or self.frame.maps.content[pixel] != TISSUE
+            or self.drawing.maps.content[pixel] != TISSUE
         ):
             return None
-        return self.frame.maps.probability[pixel] / CERTAIN
+        return self.drawing.maps.probability[pixel] / CERTAIN
 
-    def _new_frame(self) -> Frame:
+    def _new_drawing(self) -> Drawing:
         assert self._shown is not None
-        case, view = self._shown
+        review, view = self._shown
         self._window = view.window(self._window)
-        return Frame(
-            case, self._window, self.chosen, ATTENTION in self.layers and self.layers[ATTENTION].visible
+        return Drawing(
+            review, self._window, self.chosen, ATTENTION in self.layers and self.layers[ATTENTION].visible
         )
 
-    def _show(self, frame: Frame | None) -> None:
+    def _show(self, drawing: Drawing | None) -> None:
         self._held = None
-        if frame is None or self._shown is None:
+        if drawing is None or self._shown is None:
             return
         if self.painter is not None and self.painter.mid_stroke:
-            self._held = frame
+            self._held = drawing
             self._after_stroke.start()
             return
         self.commit()
-        case, view = self._shown
-        if frame.version != case.editor.version:  # It would wipe a stroke off the screen.
+        review, view = self._shown
+        if drawing.version != review.editor.version:  # It would wipe a stroke off the screen.
             self.redraw()
             return
-        self.frame, placement = frame, view.placement(frame.window)
-        for name in frame.layers.keys() & self.layers.keys():
-            fill = partial(fill_layer, self.layers[name], frame.layers[name], placement)
+        self.drawing, placement = drawing, view.placement(drawing.window)
+        for name in drawing.layers.keys() & self.layers.keys():
+            fill = partial(fill_layer, self.layers[name], drawing.layers[name], placement)
             if name == ATTENTION and self.painter is not None:
-                self.painter.hold(case, frame.window, fill)
+                self.painter.hold(review, drawing.window, fill)
             else:
                 fill()
 
     def _wipe(self, layer: Labels) -> None:
         assert self._shown is not None
-        case, view = self._shown
-        layer.metadata[RESULT_KEY] = case.result.path
+        review, view = self._shown
+        layer.metadata[RESULT_KEY] = review.result.path
         layer.units = view.image.units[-2:]
         fill_layer(layer, np.zeros((2, 2), np.uint8), view.placement(Window(view.slide, 1)))
 
@@ -191,11 +191,15 @@ class Overlays(QObject):
         ):
             return
         self.commit()
-        frame = self._new_frame()
-        if self.frame is None or self.frame.window != frame.window or ATTENTION not in self.frame.layers:
-            self._drawing.forget()
+        drawing = self._new_drawing()
+        if (
+            self.drawing is None
+            or self.drawing.window != drawing.window
+            or ATTENTION not in self.drawing.layers
+        ):
+            self._drawer.forget()
             try:
-                self._show(frame.draw(self.layers))
+                self._show(drawing.draw(self.layers))
             except HcrfError as error:
                 self.failed.emit(str(error))
 

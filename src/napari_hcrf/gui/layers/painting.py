@@ -14,7 +14,7 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.gui.background import delay
 from napari_hcrf.gui.layers.drawing import ERASED, OUTLINE, WET_BENIGN, WET_TUMOUR
 from napari_hcrf.gui.layers.view import Window
-from napari_hcrf.review.slide_review import Case
+from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.stamps import Mark, Stamp
 
@@ -36,7 +36,7 @@ class Painter(QObject):
     def __init__(self, parent: QObject, layer: Any) -> None:
         super().__init__(parent)
         self.layer = layer
-        self._case: Case | None = None
+        self._review: SlideReview | None = None
         self._window: Window | None = None
         self._before = np.array(layer.data)
         # napari announces some edits just before it makes them.
@@ -64,13 +64,13 @@ class Painter(QObject):
         self.deleteLater()
 
     def hold(
-        self, case: Case | None, window: Window | None, redraw: Callable[[], object] = lambda: None
+        self, review: SlideReview | None, window: Window | None, redraw: Callable[[], object] = lambda: None
     ) -> None:
         """Save what was painted, then let `redraw` fill the layer with this window."""
         self.commit()
         polygon = self.layer._overlays["polygon"]
-        corners = self._on_slide(polygon.points) if polygon.points and case is self._case else []
-        self._case, self._window = case, window
+        corners = self._on_slide(polygon.points) if polygon.points and review is self._review else []
+        self._review, self._window = review, window
         redraw()
         self._before = np.array(self.layer.data)
         if polygon.points:
@@ -79,8 +79,8 @@ class Painter(QObject):
             )
 
     def commit(self) -> None:
-        if self._case is not None and (stamp := self._take()) is not None:
-            self._case.editor.add("erase" if stamp.marks.max() == Mark.BENIGN else "paint", [stamp])
+        if self._review is not None and (stamp := self._take()) is not None:
+            self._review.editor.add("erase" if stamp.marks.max() == Mark.BENIGN else "paint", [stamp])
             self.edited.emit()
 
     def undo(self) -> None:
@@ -92,7 +92,7 @@ class Painter(QObject):
     def fill(self, coord: Any, new_label: int, refresh: bool = True) -> None:
         self.commit()
         pixel = tuple(np.round(coord).astype(int))
-        if self._case is None or not all(
+        if self._review is None or not all(
             0 <= at < size for at, size in zip(pixel, self._before.shape, strict=True)
         ):
             return
@@ -100,7 +100,7 @@ class Painter(QObject):
         type(self.layer).fill(self.layer, coord, new_label, refresh)
         if self.layer.contiguous and clicked <= Mark.MODEL_TUMOUR and (preview := self._take()) is not None:
             (point,) = self._on_slide([np.add(pixel, 0.5)])
-            self._case.fill(point, clicked, Mark(int(_marks_of(new_label))), preview)
+            self._review.fill(point, clicked, Mark(int(_marks_of(new_label))), preview)
             self.edited.emit()
 
     def paint_polygon(self, points: Any, new_label: int) -> None:
@@ -109,13 +109,13 @@ class Painter(QObject):
         if beyond:
             self.commit()
         type(self.layer).paint_polygon(self.layer, points, new_label)
-        if beyond and self._case is not None and self._window is not None:
+        if beyond and self._review is not None and self._window is not None:
             area, mark = (
                 Region(polygons=(tuple(self._on_slide(pixels + 0.5)),)),
                 Mark(int(_marks_of(new_label))),
             )
             kind = "paint" if mark == Mark.TUMOUR else "erase"
-            self._case.mark_area(kind, area, mark, self._window.step, self._take())
+            self._review.mark_area(kind, area, mark, self._window.step, self._take())
             self.edited.emit()
 
     def _take(self) -> Stamp | None:
@@ -136,9 +136,9 @@ class Painter(QObject):
         return [tuple(point) for point in (np.add(points, self._window.box[:2]) * self._window.step).tolist()]
 
     def _step_history(self, direction: str) -> None:
-        if self._case is not None and not self.mid_stroke:
+        if self._review is not None and not self.mid_stroke:
             self.commit()
-            getattr(self._case.editor, direction)()
+            getattr(self._review.editor, direction)()
             self.edited.emit()
 
     def _on_paint(self, _: object) -> None:

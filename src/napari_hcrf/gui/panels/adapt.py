@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QComboBox, QWidget
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.adapting import Adaptation, Adapted, can_adapt
 from napari_hcrf.gui.panels.parts import button, column, keyless, label, progress_bar, row, tooltip
-from napari_hcrf.gui.session import Desk
+from napari_hcrf.gui.session import Session
 from napari_hcrf.settings import Settings
 
 EVERY_SLIDE, THIS_SLIDE = "From all corrected slides", "From this slide"
@@ -18,9 +18,9 @@ class AdaptPanel(QWidget):
     adapted = Signal(str)
     """The model to use, now that there is a new one."""
 
-    def __init__(self, desk: Desk, settings: Callable[[], Settings]) -> None:
+    def __init__(self, session: Session, settings: Callable[[], Settings]) -> None:
         super().__init__()
-        self._desk, self._settings = desk, settings
+        self._session, self._settings = session, settings
         self.source = keyless(QComboBox())
         self.source.addItems([EVERY_SLIDE, THIS_SLIDE])
         self.start = button(
@@ -30,30 +30,30 @@ class AdaptPanel(QWidget):
         self.cancel = button("Cancel", self._cancel)
         self.report = label()
         column(self, row(self.source, self.start), row(self.bar, self.cancel), self.report)
-        desk.adapt_progress.connect(self._on_progress)
-        desk.adapting.done.connect(self._on_done)
-        desk.adapting.failed.connect(self._end)
+        session.adapt_progress.connect(self._on_progress)
+        session.adapting.done.connect(self._on_done)
+        session.adapting.failed.connect(self._end)
         if not can_adapt():
             self.start.setToolTip(tooltip("Install napari-hcrf-training to adapt a model."))
-        self._show(running=desk.adapting.busy)
+        self._show(running=session.adapting.busy)
 
     def _start(self) -> None:
-        workspace, case = self._desk.workspace, self._desk.workspace.case
+        current, review = self._session.current, self._session.current.review
         try:
-            workspace.flush()
+            current.flush()
         except HcrfError as error:
             self._end(str(error))
             return
-        results = workspace.reviewed_results()
+        results = current.reviewed_results()
         if self.source.currentText() == THIS_SLIDE:
-            results = [path for path in results if case and path == case.result.path]
-        self._desk.adapt(Adaptation(self._settings().model, results, case.slide if case else None))
+            results = [path for path in results if review and path == review.result.path]
+        self._session.adapt(Adaptation(self._settings().model, results, review.slide if review else None))
         self.bar.setValue(0)
         self.report.setText("Learning in the background. You can go on working.")
         self._show(running=True)
 
     def _cancel(self) -> None:
-        self._desk.stop_adapting()
+        self._session.stop_adapting()
         self._end("Cancelled.")
 
     def _on_progress(self, share: float) -> None:
@@ -62,7 +62,7 @@ class AdaptPanel(QWidget):
     def _on_done(self, adapted: Adapted) -> None:
         self._end(adapted.in_words())
         self.adapted.emit(self._settings().model if adapted.is_worse else adapted.model)
-        self._desk.workspace.say("Adapting is done. See More → Teach the model.")
+        self._session.current.say("Adapting is done. See More → Teach the model.")
 
     def _end(self, report: str) -> None:
         self.report.setText(report)

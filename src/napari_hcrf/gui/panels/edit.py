@@ -11,7 +11,7 @@ from napari_hcrf.gui.layers.drawing import ATTENTION, CHANGES, WET_BENIGN, WET_T
 from napari_hcrf.gui.panels.layers import LayerBox
 from napari_hcrf.gui.panels.legend import swatch
 from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, button, column, keyless, row
-from napari_hcrf.gui.session import Desk
+from napari_hcrf.gui.session import Session
 from napari_hcrf.store.actions import Action
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.stamps import Mark
@@ -35,9 +35,9 @@ _DONE = {
 
 
 class EditPanel(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._desk, self._workspace = desk, desk.workspace
+        self._session, self._current = session, session.current
         self.tools = {
             mode: button(name, partial(self._take_up, mode), hint) for mode, (name, hint) in _TOOLS.items()
         }
@@ -46,7 +46,7 @@ class EditPanel(QWidget):
             tool.setStyleSheet("QPushButton {padding: 3px 2px}")
         self.benign = keyless(QCheckBox("Mark as benign"))
         self.benign.clicked.connect(self._on_benign)
-        self.changes = LayerBox(self._workspace, CHANGES, "Show what I changed")
+        self.changes = LayerBox(self._current, CHANGES, "Show what I changed")
         self.area = keyless(QComboBox())
         self.area.addItems([IN_VIEW, DRAWN])
         self.area.textActivated.connect(self._on_area)
@@ -56,8 +56,8 @@ class EditPanel(QWidget):
         self.revert = button(
             "Revert", self._revert, "Take away the marks there, and show the model's attention again."
         )
-        self.undo = button("Undo", desk.undo, "Ctrl+Z. It also works after napari was closed.")
-        self.redo = button("Redo", desk.redo, "Ctrl+Shift+Z")
+        self.undo = button("Undo", session.undo, "Ctrl+Z. It also works after napari was closed.")
+        self.redo = button("Redo", session.redo, "Ctrl+Shift+Z")
         self.history = keyless(QListWidget())
         self.history.setMinimumHeight(40)
         self.history.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -78,25 +78,25 @@ class EditPanel(QWidget):
             self.history,
             margin=4,
         ).setStretchFactor(self.history, 1)
-        self._workspace.marks_changed.connect(self._on_marks)
-        self._workspace.overlays.layers_changed.connect(self._show_tool)
+        self._current.marks_changed.connect(self._on_marks)
+        self._current.overlays.layers_changed.connect(self._show_tool)
         self._on_marks()
         self._show_tool()
 
     def _take_up(self, mode: str) -> None:
-        self._desk.use_tool(mode, WET_BENIGN if self.benign.isChecked() else WET_TUMOUR)
+        self._session.use_tool(mode, WET_BENIGN if self.benign.isChecked() else WET_TUMOUR)
         self._show_tool()
 
     def _on_area(self, text: str) -> None:
         if text == DRAWN:
-            self._workspace.slides.offer_shapes()
+            self._current.slides.offer_shapes()
 
     def _on_benign(self) -> None:
         held = next((mode for mode, tool in self.tools.items() if tool.isChecked()), "paint")
         self._take_up("paint" if held in ("pan_zoom", "erase") else held)
 
     def _show_tool(self, _: object = None) -> None:
-        layer = self._workspace.overlays.layers.get(ATTENTION)
+        layer = self._current.overlays.layers.get(ATTENTION)
         for mode, tool in self.tools.items():
             tool.setChecked(layer is not None and layer.mode == mode)
         if layer is not None:
@@ -105,32 +105,32 @@ class EditPanel(QWidget):
             layer.events.selected_label.connect(self._show_tool)
 
     def _chosen_area(self) -> Region | None:
-        workspace = self._workspace
-        workspace.overlays.commit()
+        current = self._current
+        current.overlays.commit()
         try:
-            return workspace.view_region() if self.area.currentText() == IN_VIEW else workspace.drawn_region()
+            return current.view_region() if self.area.currentText() == IN_VIEW else current.drawn_region()
         except HcrfError as error:
-            workspace.say(str(error))
+            current.say(str(error))
             return None
 
     def _review(self) -> None:
-        if self._workspace.running:
-            self._workspace.say("Wait for the analysis to end, as the attention is still changing.")
-        elif self._workspace.case is not None and (area := self._chosen_area()) is not None:
-            self._workspace.case.mark_reviewed(area)
-            self._workspace.saving.changed.emit()
+        if self._current.running:
+            self._current.say("Wait for the analysis to end, as the attention is still changing.")
+        elif self._current.review is not None and (area := self._chosen_area()) is not None:
+            self._current.review.mark_reviewed(area)
+            self._current.saving.changed.emit()
 
     def _revert(self) -> None:
-        if self._workspace.case is not None and (area := self._chosen_area()) is not None:
-            self._workspace.case.mark_area("revert", area, Mark.REVERT)
-            self._workspace.saving.changed.emit()
+        if self._current.review is not None and (area := self._chosen_area()) is not None:
+            self._current.review.mark_area("revert", area, Mark.REVERT)
+            self._current.saving.changed.emit()
 
     def _on_marks(self) -> None:
-        case = self._workspace.case
-        self.setEnabled(case is not None)
+        review = self._current.review
+        self.setEnabled(review is not None)
         try:
-            self._actions = case.editor.corrections.history() if case else []
-        except HcrfError:  # The workspace has already said so.
+            self._actions = review.editor.corrections.history() if review else []
+        except HcrfError:  # The current has already said so.
             self._actions = []
         self.history.clear()
         for action in self._actions:
@@ -142,8 +142,8 @@ class EditPanel(QWidget):
             font.setStrikeOut(action.undone)
             item.setFont(font)
         self.redo.setEnabled(any(action.undone for action in self._actions))
-        self.undo.setEnabled(self._workspace.revision > 0)
+        self.undo.setEnabled(self._current.revision > 0)
 
     def _go_to(self, item: QListWidgetItem) -> None:
-        if self._workspace.view is not None:
-            self._workspace.view.go_to(self._actions[self.history.row(item)].box, 200)
+        if self._current.view is not None:
+            self._current.view.go_to(self._actions[self.history.row(item)].box, 200)

@@ -15,12 +15,12 @@ from napari_hcrf.exchange.formats import SUFFIXES, Format
 from napari_hcrf.exchange.importing import IMPORT_SUFFIXES, Import
 from napari_hcrf.exchange.table import write_csv
 from napari_hcrf.geometry import Box
-from napari_hcrf.gui.current import Workspace
+from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.export_job import ExportJob
 from napari_hcrf.gui.panels.import_dialog import ImportDialog
 from napari_hcrf.gui.panels.parts import button, keyless, progress_bar, row
 from napari_hcrf.gui.worklist import Worklist
-from napari_hcrf.progress import Progress
+from napari_hcrf.progress import OnProgress
 from napari_hcrf.review import marking
 from napari_hcrf.store.result import Result
 
@@ -57,10 +57,10 @@ THIS_SLIDE, EVERY_SLIDE = "This slide", "All corrected slides"
 
 
 class ExportPanel(Container):
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, current: CurrentSlide) -> None:
+        self._current = current
         self._folder: Path | None = None
-        self.job = workspace.findChild(ExportJob) or ExportJob(workspace)
+        self.job = current.findChild(ExportJob) or ExportJob(current)
         self.product = ComboBox(choices=list(PRODUCTS), tooltip="Corrections are always applied.")
         self.area = ComboBox(choices=(WHOLE, IN_VIEW, DRAWN))
         self.style = ComboBox(choices=[("Heat map", "heat-map"), ("Outlines", "outlines")])
@@ -88,37 +88,37 @@ class ExportPanel(Container):
             pressed.clicked.connect(ask)
         self.product.changed.connect(self._show)
         self.job.progressed.connect(self.bar.setValue)
-        # The workspace outlives the panel. Qt drops a connection together with its receiver.
+        # The current outlives the panel. Qt drops a connection together with its receiver.
         relay = _Relay(self)
-        for signal in (workspace.case_changed, self.job.changed):
+        for signal in (current.changed, self.job.changed):
             signal.connect(relay.show)
         self._show()
 
     def export_to(self, out: Path) -> None:
-        case, name, style = self._workspace.case, self.product.value, self.style.value
+        review, name, style = self._current.review, self.product.value, self.style.value
         try:
             if name == TABLE:
                 write = partial(_write_table, self._listed_results(), out)
-            elif case is not None:
+            elif review is not None:
                 box = self._box() if name == PICTURE else None
                 write = partial(
                     export,
-                    case.result.path,
+                    review.result.path,
                     PRODUCTS[name].format,
                     out,
-                    slide=case.slide,
+                    slide=review.slide,
                     box=box,
                     style=style,
                 )
             else:
                 return
         except HcrfError as error:
-            self._workspace.say(str(error))
+            self._current.say(str(error))
             return
         self.job.start(lambda progress: f"Wrote {out.name}. {write(progress=progress)}".strip())
 
     def import_from(self, path: Path) -> None:
-        if (case := self._workspace.case) is None:
+        if (review := self._current.review) is None:
             return
         job, window = self.job, self.native.window()
 
@@ -128,14 +128,14 @@ class ExportPanel(Container):
             else:
                 ImportDialog(pending, lambda marks: job.start(partial(pending.apply, marks)), window).open()
 
-        job.start(partial(Import, case.result.path, path, case.slide), choose)
+        job.start(partial(Import, review.result.path, path, review.slide), choose)
 
     def dataset_to(self, out: Path) -> None:
-        workspace, case, every = self._workspace, self._workspace.case, self.source.value == EVERY_SLIDE
+        current, review, every = self._current, self._current.review, self.source.value == EVERY_SLIDE
 
-        def write(progress: Progress) -> str:
-            results = workspace.reviewed_results() if every else [case.result.path] if case else []
-            count = write_dataset(results, out, slide=case.slide if case else None, progress=progress)
+        def write(progress: OnProgress) -> str:
+            results = current.reviewed_results() if every else [review.result.path] if review else []
+            count = write_dataset(results, out, slide=review.slide if review else None, progress=progress)
             return f"Wrote {count} field{'s' * (count != 1)} to {out.name}."
 
         self.job.start(write)
@@ -144,22 +144,22 @@ class ExportPanel(Container):
         if self.area.value == WHOLE:
             return None
         return (
-            self._workspace.view_box()
+            self._current.view_box()
             if self.area.value == IN_VIEW
-            else marking.bounds(self._workspace.drawn_region())
+            else marking.bounds(self._current.drawn_region())
         )
 
     def _listed_results(self) -> list[Result | None]:
         """Those of the worklist, or else of the slide on show."""
-        worklist, case = self._workspace.findChild(Worklist), self._workspace.case
-        results = [item.standing.result for item in worklist.rows.values()] if worklist else []
-        if not any(results) and case is None:
+        worklist, review = self._current.findChild(Worklist), self._current.review
+        results = [item.status.result for item in worklist.rows.values()] if worklist else []
+        if not any(results) and review is None:
             raise SettingsError("Open a slide, or a folder of slides, first.")
-        return results or ([case.result] if case else [])
+        return results or ([review.result] if review else [])
 
     def _ask_export(self) -> None:
-        product, case = PRODUCTS[self.product.value], self._workspace.case
-        stem = Path(case.slide.name).stem if case and self.product.value != TABLE else "slides"
+        product, review = PRODUCTS[self.product.value], self._current.review
+        stem = Path(review.slide.name).stem if review and self.product.value != TABLE else "slides"
         name = f"{stem}-{product.format}{_suffix(product.filters[0])}"
         chosen, chosen_filter = QFileDialog.getSaveFileName(
             self.native, "Export", self._start_at(name), ";;".join(product.filters)
@@ -190,7 +190,7 @@ class ExportPanel(Container):
         return Path(chosen)
 
     def _show(self) -> None:
-        running, has_slide = self.job.running, self._workspace.case is not None
+        running, has_slide = self.job.running, self._current.review is not None
         self._drawing.visible = self.product.value in (PICTURE, FULL_SIZE)
         self.area.enabled = self.product.value == PICTURE
         self.bar.setVisible(running)
@@ -212,7 +212,7 @@ class _Relay(QObject):
         self._panel._show()
 
 
-def _write_table(results: list[Result | None], out: Path, progress: Progress) -> str:
+def _write_table(results: list[Result | None], out: Path, progress: OnProgress) -> str:
     caveat, missing = write_csv(filter(None, results), out, progress), results.count(None)
     return f"It leaves out {missing} of the slides, which have no result. {caveat}" if missing else caveat
 

@@ -13,8 +13,8 @@ from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.background import Latest
 from napari_hcrf.gui.panels.parts import area_in_words, button, column, keyless, label, row, tooltip
-from napari_hcrf.gui.session import Desk
-from napari_hcrf.review.measuring import Spot
+from napari_hcrf.gui.session import Session
+from napari_hcrf.review.measuring import Focus
 from napari_hcrf.slides.slide import Slide
 
 _THUMBNAIL_PX = 44
@@ -35,12 +35,12 @@ def _thumbnail(slide: Slide, box: Box) -> tuple[Box, np.ndarray]:
         return box, np.full((_THUMBNAIL_PX, _THUMBNAIL_PX, 3), 128, np.uint8)
 
 
-class SpotList(QAbstractListModel):
+class FocusList(QAbstractListModel):
     """Only rows in sight get a thumbnail, as a slide can have thousands of regions."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.spots: list[Spot] = []
+        self.foci: list[Focus] = []
         self._slide: Slide | None = None
         self._thumbnails: LRUCache[Box, QPixmap] = LRUCache(500)
         self._blank = QPixmap(_THUMBNAIL_PX, _THUMBNAIL_PX)
@@ -48,31 +48,31 @@ class SpotList(QAbstractListModel):
         self._reading = Latest(self)
         self._reading.done.connect(self._on_thumbnail)
 
-    def show(self, slide: Slide | None, spots: list[Spot]) -> None:
+    def show(self, slide: Slide | None, foci: list[Focus]) -> None:
         if slide is not self._slide:
             self._slide = slide
             self._thumbnails.clear()
             self._reading.forget()
-        if len(spots) == len(self.spots):  # A reset would scroll to the top.
-            self.spots = spots
+        if len(foci) == len(self.foci):  # A reset would scroll to the top.
+            self.foci = foci
             self._repaint()
         else:
             self.beginResetModel()
-            self.spots = spots
+            self.foci = foci
             self.endResetModel()
 
     def rowCount(self, parent: Any = None) -> int:
-        return len(self.spots)
+        return len(self.foci)
 
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        spot = self.spots[index.row()]
+        focus = self.foci[index.row()]
         if role == Qt.ItemDataRole.DisplayRole:
-            area, status = area_in_words(spot.area_mm2), _STATUS_WORDS[spot.status]
-            return f"{index.row() + 1}.  Score {spot.score:.2f} · {area}\n{status}"
+            area, status = area_in_words(focus.area_mm2), _STATUS_WORDS[focus.status]
+            return f"{index.row() + 1}.  Score {focus.score:.2f} · {area}\n{status}"
         if role == Qt.ItemDataRole.DecorationRole:
-            if spot.box not in self._thumbnails and self._slide is not None and not self._reading.busy:
-                self._reading.ask(partial(_thumbnail, self._slide, spot.box))
-            return self._thumbnails.get(spot.box, self._blank)
+            if focus.box not in self._thumbnails and self._slide is not None and not self._reading.busy:
+                self._reading.ask(partial(_thumbnail, self._slide, focus.box))
+            return self._thumbnails.get(focus.box, self._blank)
         return None
 
     def _on_thumbnail(self, found: tuple[Box, np.ndarray]) -> None:
@@ -84,33 +84,35 @@ class SpotList(QAbstractListModel):
         self._repaint()
 
     def _repaint(self) -> None:
-        if self.spots:
-            self.dataChanged.emit(self.index(0), self.index(len(self.spots) - 1))
+        if self.foci:
+            self.dataChanged.emit(self.index(0), self.index(len(self.foci) - 1))
 
 
-class RegionsPanel(QWidget):
-    def __init__(self, desk: Desk) -> None:
+class FociPanel(QWidget):
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._workspace, self._reviewer = workspace, reviewer = desk.workspace, desk.reviewer
+        self._current, self._navigator = current, navigator = session.current, session.navigator
         self.tally = label()
-        self.spots = SpotList(self)
+        self.foci = FocusList(self)
         self.list = keyless(QListView())
-        self.list.setModel(self.spots)
+        self.list.setModel(self.foci)
         self.list.setUniformItemSizes(True)
         self.list.setIconSize(QSize(_THUMBNAIL_PX, _THUMBNAIL_PX))
         self.list.setMinimumHeight(_THUMBNAIL_PX + 8)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.clicked.connect(self._on_clicked)
-        self.next = button("Next (N)", reviewer.next, "Go to the next region. Shift+N goes back.")
-        self.accept = button("Accept (A)", partial(reviewer.decide, "accept"), "This region is tumour.")
-        self.reject = button("Reject (R)", partial(reviewer.decide, "reject"), "This region is benign.")
-        self.revert = button("Revert", partial(reviewer.decide, "revert"), "Take your marks off this region.")
+        self.next = button("Next (N)", navigator.next, "Go to the next region. Shift+N goes back.")
+        self.accept = button("Accept (A)", partial(navigator.decide, "accept"), "This region is tumour.")
+        self.reject = button("Reject (R)", partial(navigator.decide, "reject"), "This region is benign.")
+        self.revert = button(
+            "Revert", partial(navigator.decide, "revert"), "Take your marks off this region."
+        )
         self.doubt = button(
-            "Least certain (U)", reviewer.next_doubt, "Go to the next field that the model is unsure of."
+            "Least certain (U)", navigator.next_doubt, "Go to the next field that the model is unsure of."
         )
         hide = button(
             "Hide (H)",
-            workspace.overlays.toggle,
+            current.overlays.toggle,
             "Take the colours off the tissue, or put them back.",
         )
         self.threshold = keyless(QSlider(Qt.Orientation.Horizontal))
@@ -121,7 +123,7 @@ class RegionsPanel(QWidget):
         self.threshold.valueChanged.connect(self._on_slid)
         self.threshold_value = QLabel()
         self.reset = button(
-            "Reset", partial(workspace.change_opinion, threshold=None), "Use the model's own threshold."
+            "Reset", partial(current.change_opinion, threshold=None), "Use the model's own threshold."
         )
         column(
             self,
@@ -132,41 +134,41 @@ class RegionsPanel(QWidget):
             self.list,
             margin=4,
         ).setStretchFactor(self.list, 1)
-        reviewer.surveyed.connect(self._on_surveyed)
-        reviewer.chose.connect(self._on_chosen)
-        workspace.case_changed.connect(self._on_case)
-        self._on_surveyed()
-        self._on_case()
+        navigator.measured.connect(self._on_measured)
+        navigator.chose.connect(self._on_chosen)
+        current.changed.connect(self._on_changed)
+        self._on_measured()
+        self._on_changed()
 
     def _on_clicked(self, index: QModelIndex) -> None:
-        self._reviewer.choose(index.row())
+        self._navigator.choose(index.row())
 
     def _on_slid(self, hundredths: int) -> None:
-        self._workspace.change_opinion(threshold=hundredths / 100)
+        self._current.change_opinion(threshold=hundredths / 100)
 
-    def _on_case(self) -> None:
-        case = self._workspace.case
-        threshold = case.threshold if case else 0.5
+    def _on_changed(self) -> None:
+        review = self._current.review
+        threshold = review.threshold if review else 0.5
         self.threshold.blockSignals(True)
         self.threshold.setValue(round(threshold * 100))
         self.threshold.blockSignals(False)
         self.threshold_value.setText(f"Threshold {threshold:.2f}")
-        self.threshold.setEnabled(bool(case and case.run))
-        self.reset.setEnabled(bool(case and case.opinion.threshold))
-        self.doubt.setEnabled(bool(case and case.summary and case.summary.fields))
+        self.threshold.setEnabled(bool(review and review.run))
+        self.reset.setEnabled(bool(review and review.opinion.threshold))
+        self.doubt.setEnabled(bool(review and review.summary and review.summary.fields))
 
-    def _on_surveyed(self) -> None:
-        case, survey, spots = self._workspace.case, self._reviewer.survey, self._reviewer.spots
-        self.spots.show(case.slide if case else None, spots)
-        if spots:
-            self.tally.setText(f"Regions reviewed: {sum(spot.decided for spot in spots)} of {len(spots)}")
-        elif survey and case and case.summary and case.summary.score is not None:
+    def _on_measured(self) -> None:
+        review, measures, foci = self._current.review, self._navigator.measures, self._navigator.foci
+        self.foci.show(review.slide if review else None, foci)
+        if foci:
+            self.tally.setText(f"Regions reviewed: {sum(focus.decided for focus in foci)} of {len(foci)}")
+        elif measures and review and review.summary and review.summary.score is not None:
             self.tally.setText("No regions at this threshold.")
         else:
             self.tally.setText("Suspicious regions will be listed here.")
         for control in (self.next, self.accept, self.reject, self.revert):
-            control.setEnabled(bool(spots))
+            control.setEnabled(bool(foci))
 
     def _on_chosen(self) -> None:
-        place = self._reviewer.place
-        self.list.setCurrentIndex(QModelIndex() if place is None else self.spots.index(place))
+        place = self._navigator.place
+        self.list.setCurrentIndex(QModelIndex() if place is None else self.foci.index(place))

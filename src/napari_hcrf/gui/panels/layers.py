@@ -2,15 +2,15 @@
 
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
-from napari_hcrf.gui.current import Workspace
+from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.layers.drawing import CHANGES, OVERLAYS
 from napari_hcrf.gui.panels.parts import keyless, tooltip
 
 
 class LayerBox(QCheckBox):
-    def __init__(self, workspace: Workspace, name: str, text: str | None = None) -> None:
+    def __init__(self, current: CurrentSlide, name: str, text: str | None = None) -> None:
         super().__init__(text or name)
-        self._overlays, self._name = workspace.overlays, name
+        self._overlays, self._name = current.overlays, name
         keyless(self).setToolTip(tooltip(OVERLAYS[name].hint))
         self.clicked.connect(self._on_clicked)
         self._overlays.layers_changed.connect(self._follow)
@@ -26,10 +26,10 @@ class LayerBox(QCheckBox):
 
 
 class LayersPanel(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        self.boxes = {name: LayerBox(workspace, name) for name in reversed(OVERLAYS) if name != CHANGES}
+        self.boxes = {name: LayerBox(current, name) for name in reversed(OVERLAYS) if name != CHANGES}
         for place, box in enumerate(self.boxes.values()):
             grid.addWidget(box, *divmod(place, 2))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from qtpy.QtWidgets import QButtonGroup, QGridLayout, QPlainTextEdit, QRadioButton, QWidget
 
-from napari_hcrf.gui.current import Workspace
+from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.panels.parts import button, column, keyless, label, row
 from napari_hcrf.hcrf.summary import Verdict
 from napari_hcrf.store.opinion import Opinion
@@ -19,9 +19,9 @@ OWN_WORDS: dict[Verdict | None, str] = {
 
 
 class OpinionPanel(QWidget):
-    def __init__(self, workspace: Workspace, open_next: Callable[[], object]) -> None:
+    def __init__(self, current: CurrentSlide, open_next: Callable[[], object]) -> None:
         super().__init__()
-        self._workspace = workspace
+        self._current = current
         self.choices = {verdict: keyless(QRadioButton(words)) for verdict, words in OWN_WORDS.items()}
         group, grid = QButtonGroup(self), QGridLayout()
         for place, choice in enumerate(self.choices.values()):
@@ -45,19 +45,19 @@ class OpinionPanel(QWidget):
             row(self.signature, self.next),
             margin=4,
         )
-        workspace.case_changed.connect(self._show)
+        current.changed.connect(self._show)
         self._show()
 
     def _on_chosen(self, place: int) -> None:
-        self._workspace.change_opinion(verdict=list(OWN_WORDS)[place])
+        self._current.change_opinion(verdict=list(OWN_WORDS)[place])
 
     def _on_typed(self) -> None:
-        self._workspace.change_opinion(note=self.note.toPlainText())
+        self._current.change_opinion(note=self.note.toPlainText())
 
     def _show(self) -> None:
-        case = self._workspace.case
-        opinion = case.opinion if case else Opinion()
-        self.setEnabled(case is not None)
+        review = self._current.review
+        opinion = review.opinion if review else Opinion()
+        self.setEnabled(review is not None)
         self.choices[opinion.verdict].setChecked(True)
         if self.note.toPlainText() != opinion.note:
             self.note.blockSignals(True)

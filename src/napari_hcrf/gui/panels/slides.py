@@ -10,7 +10,7 @@ from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.panels.opinion import OWN_WORDS
 from napari_hcrf.gui.panels.parts import button, column, keyless, label, row, tooltip
 from napari_hcrf.gui.panels.pixel_size import PixelSize
-from napari_hcrf.gui.session import Desk
+from napari_hcrf.gui.session import Session
 from napari_hcrf.gui.worklist import Row
 from napari_hcrf.hcrf.summary import REASON_WORDS, VERDICT_WORDS
 from napari_hcrf.settings import Settings
@@ -34,9 +34,9 @@ class _Item(QTreeWidgetItem):
 
 
 class SlidesPanel(QWidget):
-    def __init__(self, desk: Desk, settings: Callable[[], Settings]) -> None:
+    def __init__(self, session: Session, settings: Callable[[], Settings]) -> None:
         super().__init__()
-        self._workspace, self._worklist, self._settings = desk.workspace, desk.worklist, settings
+        self._current, self._worklist, self._settings = session.current, session.worklist, settings
         self._items: dict[Path, _Item] = {}
         self.table = keyless(QTreeWidget())
         self.table.setHeaderLabels(["Slide", "Score", "Model", "Reviewed"])
@@ -65,29 +65,29 @@ class SlidesPanel(QWidget):
         column(self, row(choose, self.all, self.stop), self.asking, self.table, self.tally, margin=4)
         self._worklist.listed.connect(self._on_listed)
         self._worklist.row_changed.connect(self._on_row)
-        self._workspace.case_changed.connect(self._mark_shown)
+        self._current.changed.connect(self._mark_shown)
         self._on_listed()
 
     def open_folder(self, folder: Path) -> None:
         try:
             slides = find_slides(folder)
         except HcrfError as error:
-            self._workspace.complain(str(error))
+            self._current.complain(str(error))
             return
-        self._workspace.say("" if slides else f"There are no slides in {folder}.")
+        self._current.say("" if slides else f"There are no slides in {folder}.")
         self._worklist.show(slides, self._settings())
 
     def open_next(self) -> None:
         """The first slide without a verdict of the user's below the one on show, going round the list."""
-        case, rows = self._workspace.case, self._worklist.rows
+        review, rows = self._current.review, self._worklist.rows
         paths = sorted(rows, key=lambda path: self.table.indexOfTopLevelItem(self._items[path]))
-        if case is not None and case.slide.path in rows:
-            place = paths.index(case.slide.path)
+        if review is not None and review.slide.path in rows:
+            place = paths.index(review.slide.path)
             paths = paths[place + 1 :] + paths[:place]
-        if left := [path for path in paths if not (rows[path].standing.own_verdict or rows[path].failure)]:
+        if left := [path for path in paths if not (rows[path].status.own_verdict or rows[path].failure)]:
             self._worklist.open(left[0])
         else:
-            self._workspace.say("No other slide is waiting." if rows else "Open a folder under Slides first.")
+            self._current.say("No other slide is waiting." if rows else "Open a folder under Slides first.")
 
     def _choose_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of slides"):
@@ -97,7 +97,7 @@ class SlidesPanel(QWidget):
         try:
             self._worklist.classify_all(self._settings(), self.pixel_size.applied_to(Settings()))
         except HcrfError as error:
-            self._workspace.say(str(error))
+            self._current.say(str(error))
 
     def _on_clicked(self, item: _Item) -> None:
         self._worklist.open(item.path)
@@ -117,8 +117,8 @@ class SlidesPanel(QWidget):
         self._count()
 
     def _fill(self, slide: Row) -> None:
-        item, standing = self._items[slide.path], slide.standing
-        summary = None if slide.failure else standing.summary
+        item, status = self._items[slide.path], slide.status
+        summary = None if slide.failure else status.summary
         state, hint = self._state(slide), slide.failure
         if summary is not None:
             state = _SHORT_WORDS[summary.verdict]
@@ -126,30 +126,30 @@ class SlidesPanel(QWidget):
         item.score = -1.0 if summary is None or summary.score is None else summary.score
         item.setText(SCORE, f"{item.score:.2f}" if item.score >= 0 else "")
         item.setText(MODEL, state)
-        item.setText(REVIEWED, "✓" if standing.own_verdict else "Begun" if standing.has_marks else "")
-        own = f"Your verdict: {OWN_WORDS[standing.own_verdict].lower()}."
+        item.setText(REVIEWED, "✓" if status.own_verdict else "Begun" if status.has_marks else "")
+        own = f"Your verdict: {OWN_WORDS[status.own_verdict].lower()}."
         for place in range(self.table.columnCount()):
             item.setToolTip(place, tooltip("\n".join(filter(None, (str(slide.path), hint, own)))))
 
     def _state(self, slide: Row) -> str:
-        classifier = self._workspace.classifier
+        classifier = self._current.classifier
         if slide.job is not None:
             progress = classifier.progress if slide.job is classifier.job else None
             return f"{progress.done / max(progress.total, 1):.0%}" if progress else "Waiting"
-        return "Failed" if slide.failure else "No pixel size" if slide.standing.needs_scale else "No verdict"
+        return "Failed" if slide.failure else "No pixel size" if slide.status.needs_scale else "No verdict"
 
     def _count(self) -> None:
         rows = self._worklist.rows.values()
-        classified = sum(slide.standing.summary is not None for slide in rows)
-        reviewed = sum(slide.standing.own_verdict is not None for slide in rows)
+        classified = sum(slide.status.summary is not None for slide in rows)
+        reviewed = sum(slide.status.own_verdict is not None for slide in rows)
         self.tally.setText(f"{classified} of {len(rows)} classified, {reviewed} reviewed" if rows else "")
-        self.asking.setVisible(any(slide.standing.needs_scale and not slide.job for slide in rows))
+        self.asking.setVisible(any(slide.status.needs_scale and not slide.job for slide in rows))
         self.all.setEnabled(bool(rows))
         self.stop.setEnabled(any(slide.job for slide in rows))
 
     def _mark_shown(self) -> None:
-        case = self._workspace.case
-        item = self._items.get(case.slide.path) if case and case.slide.path else None
+        review = self._current.review
+        item = self._items.get(review.slide.path) if review and review.slide.path else None
         if item is None:
             self.table.clearSelection()
         else:

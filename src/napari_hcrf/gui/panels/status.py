@@ -4,7 +4,7 @@ import math
 
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_hcrf.gui.current import Workspace
+from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.panels.parts import ALARM, button, column, label, progress_bar, row
 
 
@@ -13,22 +13,22 @@ def time_in_words(seconds: float) -> str:
 
 
 class RunProgress(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
-        self._workspace = workspace
+        self._current = current
         self.bar, self.words = progress_bar(), QLabel()
         self.cancel = button("Cancel", self._cancel, "What is finished is kept.")
         column(self, row(self.bar, self.words, self.cancel))
-        workspace.classifier.changed.connect(self._show)
-        workspace.case_changed.connect(self._show)
+        current.classifier.changed.connect(self._show)
+        current.changed.connect(self._show)
         self._show()
 
     def _cancel(self) -> None:
-        self._workspace.classifier.stop()
+        self._current.classifier.stop()
 
     def _show(self) -> None:
-        progress, left = self._workspace.classifier.progress, self._workspace.classifier.seconds_left
-        self.setVisible(self._workspace.running)
+        progress, left = self._current.classifier.progress, self._current.classifier.seconds_left
+        self.setVisible(self._current.running)
         self.bar.setRange(0, max(progress.total, 1) if progress else 1)
         self.bar.setValue(progress.done if progress else 0)
         if progress is None:
@@ -41,15 +41,15 @@ class RunProgress(QWidget):
 
 
 class StatusLines(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
-        self._workspace = workspace
+        self._current = current
         self.message, self.saved = label(), label()
         column(self, self.message, self.saved)
-        workspace.said.connect(self._on_said)
-        workspace.saving.changed.connect(self._show_saved)
-        workspace.case_changed.connect(self._show_saved)
-        self._on_said(*workspace.message)
+        current.said.connect(self._on_said)
+        current.saving.changed.connect(self._show_saved)
+        current.changed.connect(self._show_saved)
+        self._on_said(*current.message)
         self._show_saved()
 
     def _on_said(self, text: str, is_failure: bool) -> None:
@@ -58,7 +58,7 @@ class StatusLines(QWidget):
         self.message.setVisible(bool(text))
 
     def _show_saved(self) -> None:
-        saving = self._workspace.saving
+        saving = self._current.saving
         style = ALARM if saving.failure else ""
         if style != self.saved.styleSheet():
             self.saved.setStyleSheet(style)
@@ -66,5 +66,5 @@ class StatusLines(QWidget):
             self.saved.setText("NOT SAVED. Trying again…")
         else:
             self.saved.setText(
-                "Saving…" if saving.under_way else "✓ All changes saved" if self._workspace.case else ""
+                "Saving…" if saving.under_way else "✓ All changes saved" if self._current.review else ""
             )

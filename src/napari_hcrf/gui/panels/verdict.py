@@ -6,7 +6,7 @@ from magicgui.widgets import Container, Label
 
 from napari_hcrf.gui.panels.parts import VERDICT_COLOURS, area_in_words, as_text, tooltip
 from napari_hcrf.gui.panels.status import RunProgress
-from napari_hcrf.gui.session import Desk
+from napari_hcrf.gui.session import Session
 from napari_hcrf.hcrf.summary import (
     FLAW_WORDS,
     NOT_LOOKED_FOR,
@@ -16,8 +16,8 @@ from napari_hcrf.hcrf.summary import (
     Summary,
     attention_word,
 )
-from napari_hcrf.review.measuring import Survey
-from napari_hcrf.review.slide_review import Case
+from napari_hcrf.review.measuring import Measures
+from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.store.run import Run
 
 _NO_VERDICT = "#4a505c"
@@ -31,13 +31,13 @@ class Words(NamedTuple):
     figures: str = ""
 
 
-def describe(case: Case | None, survey: Survey | None, running: bool) -> Words:
-    if case is None:
+def describe(review: SlideReview | None, measures: Measures | None, running: bool) -> Words:
+    if review is None:
         return Words("No slide is open", reason="Drop a slide on the window, or open a folder under Slides.")
     if running:
         return Words("Classifying…", reason="There is no verdict until all of it has been analysed.")
-    run, summary = case.run, case.summary
-    if run is None or case.request is None:
+    run, summary = review.run, review.summary
+    if run is None or review.request is None:
         return Words("Not classified yet")
     if summary is None:
         return Words(
@@ -51,11 +51,11 @@ def describe(case: Case | None, survey: Survey | None, running: bool) -> Words:
             f" Whole slide: {VERDICT_WORDS[whole.verdict].lower()}." if whole else " The rest has no verdict."
         )
     figures = _figures(run, summary)
-    if survey and (
-        survey.has_marks or (survey.threshold != run.layout.threshold and summary.score is not None)
+    if measures and (
+        measures.has_marks or (measures.threshold != run.layout.threshold and summary.score is not None)
     ):
         where = " on the slide" if summary.scope == "region" else ""
-        figures.insert(-1, f"Tumour{where} with your changes {area_in_words(survey.tumour_area_mm2)}")
+        figures.insert(-1, f"Tumour{where} with your changes {area_in_words(measures.tumour_area_mm2)}")
     return Words(headline, VERDICT_COLOURS[summary.verdict], reason, "\n".join(figures))
 
 
@@ -80,8 +80,8 @@ def _figures(run: Run, summary: Summary) -> list[str]:
 
 
 class VerdictCard(Container):
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self.headline, self.reason, self.figures = (
             Label(name=name) for name in ("headline", "reason", "figures")
         )
@@ -93,7 +93,7 @@ class VerdictCard(Container):
         self.native.layout().setSpacing(2)
         for part in self:
             as_text(part.native)
-        self.progress = RunProgress(desk.workspace)
+        self.progress = RunProgress(session.current)
         self.native.layout().insertWidget(2, self.progress)
         # Room for the usual verdict is kept, so that the tabs below do not move under the mouse.
         self.native.layout().insertStretch(4, 1)
@@ -109,8 +109,8 @@ class VerdictCard(Container):
         )
 
     def refresh(self) -> None:
-        workspace = self._desk.workspace
-        words = describe(workspace.case, self._desk.reviewer.survey, workspace.running)
+        current = self._session.current
+        words = describe(current.review, self._session.navigator.measures, current.running)
         style = f"background: {words.colour}; color: white; font-size: 15px; font-weight: bold; padding: 6px"
         if self.headline.native.styleSheet() != style:
             self.headline.native.setStyleSheet(style)

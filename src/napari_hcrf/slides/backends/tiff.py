@@ -14,7 +14,7 @@ from napari_hcrf.errors import SlideError, UnreadableRegionError
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.backends.stored import StoredSource, decoding
 from napari_hcrf.slides.backends.tiff_layout import level_pages, main_series, stated_spacing
-from napari_hcrf.slides.backends.tiff_plane import Plane
+from napari_hcrf.slides.backends.tiff_plane import TiffPlane
 from napari_hcrf.slides.colour import Channels, is_bright, is_one_picture, sample_of
 from napari_hcrf.slides.limits import NotOnePictureError
 from napari_hcrf.slides.orientation import ORIENTATION_TAG, upright
@@ -82,7 +82,7 @@ class TiffSource(StoredSource):
         file, lock = path.open("rb"), threading.Lock()
         self._close_file = weakref.finalize(self, file.close)
         self._planes = [
-            [Plane(page, file, lock, i * main.is_truncated) for i, page in enumerate(pages)]
+            [TiffPlane(page, file, lock, i * main.is_truncated) for i, page in enumerate(pages)]
             for pages in level_pages(tiff, main)
         ]
         super().__init__(

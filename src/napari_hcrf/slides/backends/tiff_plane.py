@@ -14,7 +14,7 @@ from napari_hcrf.slides.backends.jpeg import decode_strictly, tile_header
 RAW_STRIP_ROWS = 32
 
 
-class Plane:
+class TiffPlane:
     def __init__(self, page: Any, file: BinaryIO, lock: threading.Lock, skip: int = 0) -> None:
         """`skip` counts planes on from `page`, as ImageJ describes only the first of a large stack."""
         self._file, self._lock = file, lock
