@@ -19,7 +19,6 @@ from qtpy.QtCore import QEventLoop, QPoint, Qt, QTimer
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
-from napari_hcrf.gui.layers.drawing import WET_TUMOUR
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.synthetic import focus_box, synthetic_slide
@@ -86,7 +85,7 @@ class Bench:
         camera.center, camera.zoom = tuple(view.to_world(point)), 1 / per_screen_px / view.image.scale[-1]
 
     def strokes(self, title: str) -> None:
-        self.session.use_tool("paint", WET_TUMOUR)
+        self.session.tools.take_up("paint")
         self.pause(1)
         shown, saved = [], []
         for row in range(-200, 200, 40):
@@ -157,7 +156,7 @@ def measure(options: argparse.Namespace) -> None:
     report(f"reopen, with all layers and {options.stamps} stamps", bench.caught_up(show))
     bench.until(lambda: not bench.session.busy)
     bench.strokes(f"{options.stamps} stamps in view")
-    report("undo", bench.caught_up(bench.session.undo))
+    report("undo", bench.caught_up(bench.session.tools.undo))
     report(
         "threshold",
         *(bench.caught_up(lambda x=x: current.change_opinion(threshold=x)) for x in (0.6, 0.7, 0.8)),

@@ -1,3 +1,4 @@
+import hashlib
 import os
 from datetime import UTC, datetime
 from pathlib import Path
@@ -61,7 +62,7 @@ def set_predictions():
             spacing_um=spacing,
             scale_source="file",
             model=key,
-            model_hash="0" * 64,
+            model_hash=hashlib.sha256(key.encode()).hexdigest(),
             device="cpu",
             precision="float32",
         )

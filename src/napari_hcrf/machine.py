@@ -1,6 +1,9 @@
 """Facts about this computer that need no torch."""
 
 import os
+import signal
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 def cores() -> int:

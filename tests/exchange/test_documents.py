@@ -50,7 +50,7 @@ def test_the_report_is_self_contained_and_keeps_a_note_as_text(corrected, tmp_pa
         note,
         "胃 slide.tif",
         "Carcinoma detected",
-        "Needs review",
+        "Uncertain",
         "0.97",
         "0.014 mm²",
         "partly reviewed",

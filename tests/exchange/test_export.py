@@ -15,7 +15,8 @@ from napari_hcrf.exchange.export import export
 from napari_hcrf.exchange.export.legend import scale_bar
 from napari_hcrf.exchange.importing import import_annotation
 from napari_hcrf.geometry import Box
-from napari_hcrf.review.known import CorrectedMask
+from napari_hcrf.review.known import TUMOUR, Known, is_any
+from napari_hcrf.review.reading import Reading
 from napari_hcrf.slides.opening import find_slides, open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import write_synthetic
 from napari_hcrf.store.opinion import change_opinion
@@ -81,9 +82,9 @@ def test_mask_is_what_the_viewer_draws_with_uneven_pixels_and_a_chosen_threshold
     slide = slide_from_array(np.zeros((701, 2300, 3), np.uint8), spacing_um=(0.27, 0.4))
     noise = np.random.default_rng(0).integers(0, 1001, slide.shape_at(slide.step_at(1.25)))
     result = make_result(noise, slide=slide)
-    change_opinion(result.path, threshold=0.8)
+    change_opinion(result.path, thresholds={result.current_run().provenance.model_hash: 0.8})
     mask = exported(result, "mask", tmp_path / "m.png")
-    assert np.array_equal(mask, CorrectedMask(result).read(Box.of(slide.shape)) * 255)
+    assert np.array_equal(mask, is_any(Reading(result).known(Box.of(slide.shape)), TUMOUR) * 255)
     assert (mask > 0).mean() == pytest.approx(0.2, abs=0.01)
 
 
@@ -136,15 +137,15 @@ def test_heat_map_sits_on_the_tissue(corrected, tmp_path):
         ImageColor.getrgb(palette.BAND_COLOURS[-1]), palette.OPACITY
     )
     assert pixels[250, 250] == pytest.approx(top_band, abs=1)
-    assert tuple(pixels[100, 250]) == ImageColor.getrgb(palette.ATTENTION)
-    assert tuple(pixels[400, 725]) == ImageColor.getrgb(palette.TUMOUR)
+    assert tuple(pixels[100, 250]) == ImageColor.getrgb(palette.COLOURS[Known.MODEL_TUMOUR])
+    assert tuple(pixels[400, 725]) == ImageColor.getrgb(palette.COLOURS[Known.TUMOUR])
     for clear in [(99, 250), (175, 175), (125, 375), (399, 725)]:
         assert tuple(pixels[clear]) == tuple(tissue)
 
 
 def test_a_small_region_is_enlarged_and_outlines_leave_the_tissue_clear(corrected, tmp_path):
     pixels = exported(corrected, "overlay", tmp_path / "o.png", box=Box(380, 680, 460, 760), style="outlines")
-    assert tuple(pixels[160, 360]) == ImageColor.getrgb(palette.TUMOUR)
+    assert tuple(pixels[160, 360]) == ImageColor.getrgb(palette.COLOURS[Known.TUMOUR])
     assert tuple(pixels[360, 360]) == (40, 40, 40)
 
 
@@ -262,7 +263,7 @@ def test_a_damaged_part_of_the_slide_is_dark_not_glass(make_result, slide_path, 
     slide.source.read = read_but_the_corner
     pixels = exported(make_result(0), "overlay", tmp_path / "o.png", slide=slide)
     assert (tuple(pixels[5, 5]), tuple(pixels[425, 725])) == (
-        ImageColor.getrgb(palette.NOT_ANALYSED),
+        ImageColor.getrgb(palette.COLOURS[Known.NOT_ANALYSED]),
         (40, 40, 40),
     )
 

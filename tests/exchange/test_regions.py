@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_hcrf.exchange.export import export, tracing
-from napari_hcrf.exchange.export.planes import kind_plane
 from napari_hcrf.exchange.importing import import_annotation
+from napari_hcrf.exchange.palette import OUTLINED
 from napari_hcrf.geometry import Box
 from napari_hcrf.geometry.raster import Raster
 from napari_hcrf.review.reading import Reading
@@ -20,7 +20,7 @@ from napari_hcrf.store.stamps import Mark, Stamp
 
 
 def kinds(result):
-    return kind_plane(Reading(result)).read(Box.of(result.record.shape))
+    return Reading(result).plane(OUTLINED).read(Box.of(result.record.shape))
 
 
 def by_class(path):

@@ -83,20 +83,22 @@ def viewer(wait, tmp_path):
 def store_run(set_predictions):
     """Store a run whose probability is a given array, on a grid of `step` level-0 pixels."""
 
-    def store_run(slide, probability, step, key="run", score=0.9, fields=()):
+    def store_run(slide, probability, step, key="run", score=0.9, fields=(), tissue=None):
         assert probability.shape == slide.shape_at((step, step))
         stored = np.round(probability * CERTAIN).astype(np.uint16)
+        result = Result.for_slide(Settings().store, slide)
         run = set_predictions(
-            Result.for_slide(Settings().store, slide),
+            result,
             stored,
             (step, step),
-            lambda tiles: [tile for tile in tiles if stored[tile.slices].any()],
+            lambda tiles: [tile for tile in tiles if tissue is not None or stored[tile.slices].any()],
             key=key,
             tile_px=64,
+            content=None if tissue is None else tissue.astype(np.uint16),
         )
         scored = tuple(FieldScore(box=box, score=value) for box, value in fields)
         summary = Summary(verdict="abnormal", reason="carcinoma-found", score=score, fields=scored)
-        run.note_request(None, summary)
+        result.finish_run(run, None, summary)
         return run
 
     return store_run

@@ -1,6 +1,7 @@
 """Painting through the real Labels layer, checked against what is on disk."""
 
 import sqlite3
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,11 +11,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
+from napari_hcrf.gui.layers.drawing import OUTLINE
 from napari_hcrf.review import marking
-from napari_hcrf.review.known import CorrectedMask
+from napari_hcrf.review.known import CLASSES, TUMOUR, Known, is_any
+from napari_hcrf.review.reading import Reading
 from napari_hcrf.slides.synthetic import synthetic_slide
 from napari_hcrf.store.corrections import Corrections
-from napari_hcrf.store.result import Result
 from napari_hcrf.store.stamps import Mark
 
 SHAPE = (600, 900)
@@ -32,12 +34,12 @@ def pixel(session, point):
     return attention(session).world_to_data(session.current.view.to_world(np.add(point, 0.5)))
 
 
-def on_disk(session, box=WHOLE):
-    return Corrections(session.current.review.result.path).marks(box)
+def on_disk(session, box=WHOLE, reader=None):
+    return Corrections(session.current.review.result.path, reader).marks(box)
 
 
-def mask_on_disk(session):
-    return CorrectedMask(Result(session.current.review.result.path)).read(WHOLE)
+def mask_on_disk(session, reader=None):
+    return is_any(Reading(session.current.review.result.path, reader=reader).known(WHOLE), TUMOUR)
 
 
 def at_level_0(grid):
@@ -50,7 +52,7 @@ def disc(centre, radius):
     return np.hypot(rows - centre[0], columns - centre[1]) < radius
 
 
-def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_session, settle, look_at, store_run):
+def test_any_edits_by_two_readers_equal_the_same_on_two_plain_arrays(new_session, settle, look_at, store_run):
     session, seeds = new_session(), iter(range(10**6))
     current = session.current
 
@@ -58,9 +60,25 @@ def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_session, set
         def __init__(self):
             super().__init__()
             self.slide = synthetic_slide(SHAPE, seed=next(seeds))
-            self.states, self.undone = [np.zeros(SHAPE, np.uint8)], []
-            self.probability, self.threshold, self.runs = np.zeros(SHAPE), 0.5, 0
+            self.readers = {
+                name: SimpleNamespace(
+                    states=[np.zeros(SHAPE, np.uint8)], undone=[], threshold=0.5, verdict=None
+                )
+                for name in ("A", "B")
+            }
+            self.probability, self.runs = np.zeros(SHAPE), 0
+            self.switch("A")
             self.reopen()
+
+        @rule(name=st.sampled_from("AB"))
+        def switch(self, name):
+            current.set_reader(name)
+            self.own = self.readers[name]
+
+        @rule(verdict=st.sampled_from(["normal", "abnormal", None]))
+        def conclude(self, verdict):
+            current.change_opinion(verdict=verdict)
+            self.own.verdict = verdict
 
         @rule()
         def reopen(self):
@@ -73,53 +91,61 @@ def test_any_sequence_of_edits_equals_the_same_on_a_plain_array(new_session, set
         def move(self, row, column, zoom):
             look_at(session, (row, column), zoom)
 
-        @rule(corners=st.tuples(*[st.floats(0, 0.999)] * 4), erase=st.booleans())
-        def paint(self, corners, erase):
+        @rule(corners=st.tuples(*[st.floats(0, 0.999)] * 4), mark=st.sampled_from(CLASSES))
+        def paint(self, corners, mark):
             layer, (window, step) = attention(session), current.overlays.drawing.window
             rows, columns = np.sort((np.reshape(corners, (2, 2)) * window.shape).astype(int), axis=0).T
-            label = layer.colormap.background_value if erase else layer.selected_label
-            layer.paint_polygon([(rows[i], columns[j]) for i, j in ((0, 0), (0, 1), (1, 1), (1, 0))], label)
+            layer.paint_polygon(
+                [(rows[i] + i, columns[j] + j) for i, j in ((0, 0), (0, 1), (1, 1), (1, 0))], mark
+            )
             box = Box(rows[0], columns[0], rows[1] + 1, columns[1] + 1).shift(*window[:2]).scale(step)
-            self.states.append(self.states[-1].copy())
-            self.states[-1][box.slices] = Mark.BENIGN if erase else Mark.TUMOUR
-            self.undone = []
+            self.own.states.append(self.own.states[-1].copy())
+            self.own.states[-1][box.slices] = mark
+            self.own.undone = []
 
         @rule()
         def undo(self):
             attention(session).undo()
-            if len(self.states) > 1:
-                self.undone.append(self.states.pop())
+            if len(self.own.states) > 1:
+                self.own.undone.append(self.own.states.pop())
 
         @rule()
         def redo(self):
             attention(session).redo()
-            if self.undone:
-                self.states.append(self.undone.pop())
+            if self.own.undone:
+                self.own.states.append(self.own.undone.pop())
 
         @rule(row=st.integers(0, 160), column=st.integers(0, 240), threshold=st.sampled_from([0.3, 0.5, 0.9]))
         def rerun(self, row, column, threshold):
             grid = 0.4 * disc((row, column), 60) + 0.4 * disc((row, column), 30)
             self.runs += 1
             store_run(self.slide, grid, STEP, key=f"run{self.runs}")
-            self.probability, self.threshold = at_level_0(grid), threshold
+            for reader in self.readers.values():  # It is another model.
+                reader.threshold = 0.5
+            self.probability, self.own.threshold = at_level_0(grid), threshold
             current.reload()
-            current.change_opinion(threshold=threshold)
+            current.edit(lambda review: review.set_threshold(threshold))
 
         @invariant()
         def disk_and_screen_agree_with_the_array(self):
             settle(session)
-            marks = self.states[-1]
-            tumour = np.where(marks, marks == Mark.TUMOUR, self.probability >= self.threshold)
-            np.testing.assert_array_equal(on_disk(session), marks)
-            np.testing.assert_array_equal(mask_on_disk(session), tumour)
+            for name, reader in self.readers.items():
+                marks = reader.states[-1]
+                tumour = np.where(marks, marks == Mark.TUMOUR, self.probability >= reader.threshold)
+                np.testing.assert_array_equal(on_disk(session, reader=name), marks)
+                np.testing.assert_array_equal(mask_on_disk(session, name), tumour)
+                assert Reading(current.review.result, reader=name).opinion.verdict == reader.verdict
+            marks, tumour = self.own.states[-1], mask_on_disk(session, current.reader)
             window, step = current.overlays.drawing.window
             expected = marks[step // 2 :: step, step // 2 :: step][window.slices]
-            shown = attention(session).data[: expected.shape[0], : expected.shape[1]] % 8
-            np.testing.assert_array_equal(np.where(shown == Mark.MODEL_TUMOUR, 0, shown), expected)
+            cut = slice(expected.shape[0]), slice(expected.shape[1])
+            shown = attention(session).data[cut]
+            known = np.where(shown // OUTLINE == 1, current.overlays.drawing.known[cut], shown % OUTLINE)
+            np.testing.assert_array_equal(known * is_any(known, CLASSES), expected)
             if step == 1:
-                np.testing.assert_array_equal(np.isin(shown, (1, 3)), tumour[window.slices])
+                np.testing.assert_array_equal(is_any(known, TUMOUR), tumour[window.slices])
 
-    run_state_machine_as_test(Editing, settings=settings(max_examples=5, stateful_step_count=20))
+    run_state_machine_as_test(Editing, settings=settings(max_examples=5, stateful_step_count=25))
 
 
 def test_a_single_pixel_can_be_painted_far_into_a_huge_slide(new_session, look_at, settle):
@@ -161,7 +187,7 @@ def test_a_fill_that_escapes_is_refused_whole(new_session, look_at, settle, monk
     settle(session)
     assert "spreads too far" in session.current.message[0]
     assert not session.current.review.editor.corrections.boxes()
-    assert not attention(session).data.any()
+    assert (attention(session).data % OUTLINE == Known.NOT_ANALYSED).all()
 
 
 def test_a_polygon_may_be_drawn_across_several_views(new_session, look_at, settle):
@@ -169,11 +195,11 @@ def test_a_polygon_may_be_drawn_across_several_views(new_session, look_at, settl
     polygon = attention(session)._overlays["polygon"]
     for corner, zoom in (((50, 50), 1), ((50, 850), 2), ((550, 850), 0.5), ((550, 50), 0.5)):
         look_at(session, corner, zoom)
-        polygon.points = [*polygon.points, np.add(pixel(session, corner), 0.5).tolist()]
+        polygon.points = [*polygon.points, np.add(pixel(session, corner), 0.4).tolist()]
     polygon.add_polygon_to_labels(attention(session))
     settle(session)
-    assert Box.around(on_disk(session)) == Box(50, 50, 551, 851)
-    assert on_disk(session, Box(50, 50, 551, 851)).all()
+    assert Box.around(on_disk(session)) == Box(50, 50, 550, 850)
+    assert on_disk(session, Box(50, 50, 550, 850)).all()
     assert len(session.current.review.editor.corrections.history()) == 1
 
 
@@ -183,9 +209,12 @@ def test_removing_the_layer_keeps_the_last_stroke_and_a_tool_brings_it_back(new_
     session.current.viewer.layers.remove("Attention")
     settle(session)
     assert on_disk(session)[300, 300] == Mark.TUMOUR
-    session.use_tool("erase", 1)
+    session.tools.take_up("erase", 1)
     settle(session)
-    assert attention(session).get_value(session.current.view.to_world((300, 300)), world=True) == Mark.TUMOUR
+    assert (
+        attention(session).get_value(session.current.view.to_world((300, 300)), world=True) % OUTLINE
+        == Mark.TUMOUR
+    )
 
 
 def test_a_failed_write_is_loud_and_loses_nothing(new_session, settle, wait, monkeypatch):
@@ -206,7 +235,10 @@ def test_a_failed_write_is_loud_and_loses_nothing(new_session, settle, wait, mon
             current.slides.open(shown)
             settle(session)
         assert current.saving.failure
-        assert attention(session).get_value(current.view.to_world((300, 300)), world=True) == Mark.TUMOUR
+        assert (
+            attention(session).get_value(current.view.to_world((300, 300)), world=True) % OUTLINE
+            == Mark.TUMOUR
+        )
     wait(lambda: not current.saving.failure and not current.message[1])
     assert Corrections(path).marks(WHOLE)[(100, 300), (100, 300)].tolist() == [Mark.TUMOUR] * 2
 
@@ -223,7 +255,7 @@ def test_two_windows_on_one_slide_see_and_keep_each_others_work(new_session, set
         settle(session)
     for session in (first, second):
         values = [
-            attention(session).data[*np.round(pixel(session, at)).astype(int)]
+            attention(session).data[*np.round(pixel(session, at)).astype(int)] % OUTLINE
             for at in ((100, 100), (400, 700))
         ]
         assert values == [Mark.TUMOUR, Mark.BENIGN]
@@ -233,31 +265,31 @@ def test_two_windows_on_one_slide_see_and_keep_each_others_work(new_session, set
 
 @pytest.fixture
 def reviewing(new_session, store_run):
-    slide = synthetic_slide(SHAPE, mpp=2.0)
+    slide = synthetic_slide(SHAPE, mpp=4.0)
     regions = disc((40, 40), 20), disc((100, 128), 40), disc((40, 210), 10)
     fields = ((0, 0, 100, 100), 0.99), ((200, 200, 300, 300), 0.45), ((400, 700, 500, 800), 0.2)
-    store_run(slide, np.tensordot((0.7, 0.95, 0.6), regions, 1), STEP, fields=fields)
+    store_run(slide, np.tensordot((0.7, 0.95, 0.6), regions, 1), STEP, fields=fields, tissue=np.ones(GRID))
     return new_session(slide), regions
 
 
 def test_regions_are_ranked_and_a_key_decides_exactly_one(reviewing, settle):
     session, (medium, worst, least) = reviewing
-    navigator, pixel_mm2 = session.navigator, (STEP * 2) ** 2 / 1e6
-    assert [focus.score for focus in navigator.foci] == [0.95, 0.7, 0.6]
+    navigator, pixel_mm2 = session.navigator, (STEP * 4) ** 2 / 1e6
+    assert [focus.probability for focus in navigator.foci] == [0.95, 0.7, 0.6]
     assert navigator.foci[0].area_mm2 == pytest.approx(worst.sum() * pixel_mm2)
     navigator.decide("reject")  # nothing is chosen yet, so this only shows the first
     navigator.decide("accept")
     navigator.decide("reject")
     settle(session)
     assert [focus.status for focus in navigator.foci] == ["accepted", "rejected", "open"]
-    assert navigator.place == 2
+    assert navigator.chosen == navigator.foci[2:]
     np.testing.assert_array_equal(on_disk(session), at_level_0(worst + 2 * medium))
-    assert navigator.measures.tumour_area_mm2 == pytest.approx((worst | least).sum() * pixel_mm2)
+    assert navigator.measures.reader.tumour_area_mm2 == pytest.approx((worst | least).sum() * pixel_mm2)
 
-    session.current.change_opinion(threshold=0.99)
+    session.current.edit(lambda review: review.set_threshold(0.99))
     settle(session)
     assert not navigator.foci
-    assert navigator.measures.tumour_area_mm2 == pytest.approx(worst.sum() * pixel_mm2)
+    assert navigator.measures.reader.tumour_area_mm2 == pytest.approx(worst.sum() * pixel_mm2)
 
 
 def test_marking_an_area_reviewed_freezes_what_is_shown_and_revert_frees_it(reviewing, settle, look_at):
@@ -315,6 +347,6 @@ def test_every_layer_that_explains_draws_from_the_store(reviewing, settle, look_
 def test_undo_leaves_the_tool_in_hand(new_session):
     session = new_session(synthetic_slide(SHAPE))
     for tool in ("erase", "paint", "pan_zoom"):
-        session.use_tool(tool, Mark.TUMOUR)
-        session.undo()
+        session.tools.take_up(tool, Mark.TUMOUR)
+        session.tools.undo()
         assert attention(session).mode == tool

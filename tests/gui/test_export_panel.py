@@ -34,7 +34,7 @@ def session(new_session, slide):
 
 @pytest.fixture
 def panel(session):
-    panel = ExportPanel(session.current)
+    panel = ExportPanel(session)
     yield panel
     panel.native.deleteLater()
 

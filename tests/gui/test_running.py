@@ -15,6 +15,7 @@ from napari_hcrf import classify
 from napari_hcrf.engine.worker.client import _opener
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.panels.verdict import describe
+from napari_hcrf.review.known import Known
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
@@ -58,7 +59,8 @@ def test_a_run_survives_a_second_click_a_cancel_a_switch_and_a_crash(new_session
     current.slides.open(other)
     settle(session)
     assert (classifier.job, headline(session)) == (None, "Not classified yet")
-    assert not any(layer.data.any() for layer in current.overlays.layers.values())
+    assert not current.overlays.layers["Probability"].data.any()
+    assert (current.overlays.drawing.known == Known.NOT_ANALYSED).all()
 
     current.slides.open(slide)
     run_a_little()
@@ -90,13 +92,13 @@ def test_any_layer_and_a_worklist_give_what_the_command_gives(
     settle(session)
     current.classify(Settings(model=tiny_model, mpp=3), current.view_region())
     wait(lambda: not current.running)
-    assert headline(session).startswith("In this region only: ")
+    assert headline(session).startswith("Model, in this region only: ")
     current.classify(Settings(model=tiny_model, mpp=3))
     wait(lambda: not current.running)
     expected = classify(pixels, 3, model=tiny_model, out=tmp_path / "elsewhere")
     assert current.review.summary == expected.summary
     settle(session)
-    assert session.navigator.measures.tumour_area_mm2 == pytest.approx(expected.tumour_area_mm2)
+    assert session.navigator.measures.reader.tumour_area_mm2 == pytest.approx(expected.tumour_area_mm2)
 
     paths = [tmp_path / name / "case.tif" for name in "abc"]
     for path in paths:

@@ -48,6 +48,7 @@ def test_layers_sit_on_the_tissue_at_every_zoom(viewer, cold, store_run, settle,
     session, box = dock_of(viewer).session, Box.around(square)
     session.current.slides.open(slide)
     image = viewer.layers["square"]
+    session.current.overlays.set_heat("Heat always")
 
     def picture(name):
         for layer in viewer.layers:
@@ -106,11 +107,11 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
         return current.review.editor.corrections.marks(Box(row, column, row + 1, column + 1)).item()
 
     look_at(session, (600, 800), 1)
-    QTest.mouseClick(dock.edit.tools["paint"], left)
+    QTest.mouseClick(dock.toolbar.tools["paint"], left)
     viewer.scene.camera.center = (1100, 100)  # and no time for the layer to follow
     drag()
     assert [mark(1100, column) for column in (30, 70, 100, 130, 170)] == [0, 1, 1, 1, 0]
-    assert dock.status.saved.text() == "✓ All changes saved"
+    assert dock.status.saved.text() == "✓ Saved"
 
     look_at(session, (300, 300), 2)
     press("e")
@@ -125,8 +126,8 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
     for key in "nar":
         press(key)
     assert (mark(210, 210), mark(300, 300), mark(900, 1300)) == (Mark.TUMOUR, Mark.BENIGN, Mark.BENIGN)
-    assert dock.regions.tally.text() == "Regions reviewed: 2 of 2"
-    assert "with your changes" in dock.verdict.figures.value
+    assert dock.foci.tally.text() == "Foci: 2 of 2 reviewed"
+    assert "With my changes" in dock.opinion.figures.text()
     press("h")
     assert [layer.visible for layer in viewer.layers] == [True, False, False]
     press("h")
@@ -139,7 +140,7 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
     press("x")
     drag()
     assert mark(600, 800) == Mark.BENIGN
-    assert dock_of(viewer).edit.history.count() == 5
+    assert dock_of(viewer).history.count() == 5
 
 
 def test_the_worklist_sorts_by_score_and_a_click_opens_a_slide(viewer, cold, store_run, tmp_path, wait):
@@ -151,25 +152,24 @@ def test_the_worklist_sorts_by_score_and_a_click_opens_a_slide(viewer, cold, sto
             store_run(slide, np.zeros((64, 64)), 4, score=score)
     dock = dock_of(viewer)
     table, current = dock.slides.table, dock.current
-    dock.tabs.setCurrentWidget(dock.slides)
     dock.slides.open_folder(tmp_path)
     wait(lambda: not dock.session.worklist.busy)
     items = [table.topLevelItem(place) for place in range(3)]
     assert [item.text(0) for item in items] == ["b.tif", "c &amp; d.tif", "a.tif"]
     QTest.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=table.visualItemRect(items[1]).center())
     wait(lambda: current.review)
-    assert dock.verdict.headline.value == "Carcinoma detected"
+    assert dock.verdict.headline.value == "Model: Carcinoma detected"
     dock.opinion.choices["normal"].click()
     QTest.keyClicks(dock.opinion.note, "reactive")
     wait(lambda: items[1].text(3) == "✓")
     current.flush()
     opinion = load_opinion(current.review.result.path)
     assert (opinion.verdict, opinion.note) == ("normal", "reactive")
-    assert dock.verdict.headline.value == "Carcinoma detected"
+    assert dock.verdict.headline.value == "Model: Carcinoma detected"
 
     for name in ("a.tif", "b.tif", "a.tif"):
-        dock.session.use_tool("erase", Mark.TUMOUR)
-        dock.opinion.next.click()
+        dock.session.tools.take_up("erase", Mark.TUMOUR)
+        dock.next.click()
         wait(lambda name=name: current.review and current.review.slide.name == name)
         assert viewer.layers["Attention"].mode == "pan_zoom"
 
@@ -195,7 +195,7 @@ def test_an_image_with_no_pixel_size_is_asked_for_it(viewer, tiny_model, tmp_pat
     dock.call_button.native.click()
     assert not dock.call_button.enabled
     wait(lambda: dock.call_button.enabled)
-    assert dock.verdict.headline.value.startswith("In this region only")
+    assert dock.verdict.headline.value.startswith("Model, in this region only")
     assert "2.3 µm/px" in dock.verdict.figures.value
     corners = np.array(current.review.request.region.polygons[0])
     assert (*corners.min(axis=0), *corners.max(axis=0)) == pytest.approx((100.5, 100.5, 500.5, 700.5))
@@ -206,6 +206,6 @@ def test_an_image_with_no_pixel_size_is_asked_for_it(viewer, tiny_model, tmp_pat
     current.slides.open(open_slide(path))
     settle(dock.session)
     assert (dock.pixel_size.number.value, dock.pixel_size.unit.value) == ("4", MAGNIFICATION)
-    assert dock.verdict.headline.value.startswith("In this region only")
+    assert dock.verdict.headline.value.startswith("Model, in this region only")
     assert dock.native.minimumSizeHint().height() < 680
     assert dock.native.minimumSizeHint().width() < 400

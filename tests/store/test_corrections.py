@@ -14,6 +14,7 @@ from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
 from napari_hcrf.review import marking
 from napari_hcrf.store.corrections import Corrections
+from napari_hcrf.store.readers import reader_name
 from napari_hcrf.store.stamps import Mark, Stamp
 
 WHOLE = Box(0, 0, 700, 700)
@@ -41,12 +42,16 @@ def test_marks_at_any_step_equal_painting_a_plain_array(tmp_path_factory, drawn,
         corrections.add("paint", [Stamp(top, left, size, marks)])
         new = marks.repeat(size, 0).repeat(size, 1)[: 700 - top, : 700 - left]
         old = plain[top : top + new.shape[0], left : left + new.shape[1]]
-        confirming = new >= Mark.CONFIRM_TUMOUR
-        old[:] = np.select(
-            [new == Mark.NONE, new == Mark.REVERT, ~confirming, old == Mark.MODEL_TUMOUR, old == Mark.NONE],
-            [old, 0, new, 1, np.where(new == Mark.CONFIRM_TUMOUR, 1, 2)],
-            old,
-        )
+        unmarked = (old == Mark.NONE) | (old == Mark.MODEL_TUMOUR)
+        rules = [
+            (new == Mark.NONE, old),
+            (new == Mark.REVERT, Mark.NONE),
+            (~np.isin(new, (Mark.CONFIRM_TUMOUR, Mark.CONFIRM_BENIGN, Mark.DISMISS)), new),
+            (~unmarked, old),
+            (new == Mark.CONFIRM_TUMOUR, Mark.TUMOUR),
+            ((new == Mark.CONFIRM_BENIGN) & (old == Mark.MODEL_TUMOUR), Mark.TUMOUR),
+        ]
+        old[:] = np.select(*zip(*rules, strict=True), Mark.BENIGN)
         seen = corrections.marks(Box(0, 0, len(rows), len(columns)), step)
         np.testing.assert_array_equal(seen, plain[rows][:, columns])
 
@@ -56,15 +61,15 @@ def test_undo_and_redo_last_across_restarts_until_something_new_is_done(tmp_path
         return np.flatnonzero(Corrections(tmp_path).marks(Box(0, 0, 1, 4))).tolist()
 
     for column in range(3):
-        Corrections(tmp_path).add("paint", dot(0, column), author="me")
+        Corrections(tmp_path).add("paint", dot(0, column))
     Corrections(tmp_path).undo()
     Corrections(tmp_path).undo()
     Corrections(tmp_path).redo()
     assert marked() == [0, 1]
     history = Corrections(tmp_path).history()
     assert [(action.author, action.undone, action.box.left) for action in history[:2]] == [
-        ("me", True, 2),
-        ("me", False, 1),
+        (reader_name(), True, 2),
+        (reader_name(), False, 1),
     ]
     Corrections(tmp_path).add("paint", dot(0, 3))
     Corrections(tmp_path).redo()
@@ -83,7 +88,7 @@ import itertools, pathlib, numpy as np
 from napari_hcrf.store.stamps import Stamp
 from napari_hcrf.store.corrections import Corrections
 corrections = Corrections(pathlib.Path({str(tmp_path)!r}))
-for row in itertools.count(corrections.revision()):
+for row in itertools.count(len(corrections.history(10**6))):
     corrections.add("paint", [Stamp(row, column, 1, np.ones((1, 1))) for column in range(20)])
     print(row, flush=True)
 """

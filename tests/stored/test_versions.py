@@ -9,29 +9,39 @@ import napari_hcrf
 from napari_hcrf.exchange.export import export
 from napari_hcrf.geometry import Box
 from napari_hcrf.models.runner import runner_for
-from napari_hcrf.review.known import CorrectedMask
+from napari_hcrf.review.known import TUMOUR, is_any
+from napari_hcrf.review.reading import Reading
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.synthetic import sample_slide, synthetic_slide
-from napari_hcrf.store.opinion import load_opinion
+from napari_hcrf.store.opinion import change_opinion
 from napari_hcrf.store.result import Result
 
 VERSION_1 = Path(__file__).parent / "version-1"
 
 
-def test_a_version_1_result(tmp_path):
+@pytest.mark.parametrize("written_to", [False, True])
+def test_a_version_1_result(tmp_path, written_to):
     result = Result(shutil.copytree(VERSION_1 / "sample.hcrf", tmp_path / "sample.hcrf"))
-    run, mask, opinion = result.current_run(), CorrectedMask(result), load_opinion(result.path)
+    if written_to:
+        change_opinion(result.path, "somebody else", verdict="normal")
+    reading = Reading(result, reader="test")
+    run, opinion = reading.run, reading.opinion
     assert (run.summary().verdict, run.summary().score) == ("abnormal", pytest.approx(0.98629, abs=1e-5))
     assert run.maps(Box.of(run.layout.shape)).attention(0.5).sum() == 56_608
     assert [len(planes) for planes in run.cells()] == [2, 2, 7]
-    assert (opinion.verdict, opinion.note, opinion.threshold) == ("review", "Synthetic; 合成", 0.6)
-    assert mask.read(Box.of(result.record.shape)).sum() == 735_075
-    assert [(each.kind, each.undone) for each in mask.corrections.history()] == [
+    assert (opinion.verdict, opinion.note, reading.threshold) == ("review", "Synthetic; 合成", 0.6)
+    assert is_any(reading.known(reading.bounds), TUMOUR).sum() == 735_075
+    assert [(each.kind, each.undone) for each in reading.corrections.history()] == [
         ("paint", True),
         ("erase", False),
         ("paint", False),
     ]
-    assert export(result.path, "geojson", tmp_path / "sample.geojson") == ""
+    assert export(result.path, "geojson", tmp_path / "sample.geojson", reader="test") == ""
+    assert "'test'" in export(result.path, "geojson", tmp_path / "sample.geojson", reader="a third")
+    stored = [
+        (folder / "corrections.sqlite").read_bytes() for folder in (result.path, VERSION_1 / "sample.hcrf")
+    ]
+    assert (stored[0] != stored[1]) == written_to
 
 
 def test_a_version_1_model():

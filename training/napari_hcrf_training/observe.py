@@ -73,7 +73,7 @@ def concluded_again(observation: Observation, description: Description) -> Obser
     return replace(observation, found=replace(observation.found, summary=summary), threshold=threshold)
 
 
-def ballot_of(found: Classification) -> Tally:
+def tally_of(found: Classification) -> Tally:
     run = found.run
     return Tally.gather(run, list(Box.of(run.layout.shape).tiles(run.layout.tile_px)), None, confident_from=1)
 

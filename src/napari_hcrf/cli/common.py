@@ -4,7 +4,9 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -12,12 +14,16 @@ from typing import Annotated
 import typer
 
 from napari_hcrf.errors import HcrfError, SettingsError
+from napari_hcrf.machine import STOP_SIGNALS
 from napari_hcrf.settings import Device, Settings
 
 MppOption = Annotated[float | None, typer.Option(help="Pixel size in µm/px of images that state none.")]
 ForceOption = Annotated[bool, typer.Option("--force-mpp", help="Use that size for every image.")]
 MagnificationOption = Annotated[float | None, typer.Option(help="Objective power; 20 means 0.46 µm/px.")]
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model folder.")]
+ReaderOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Whose marks and verdict; your login if not given.")
+]
 DeviceOption = Annotated[Device, typer.Option(help="Where the networks run.")]
 
 
@@ -46,6 +52,7 @@ def run_app(app: typer.Typer, words: list[str] | None = None) -> None:
     # Collecting garbage among torch's many objects, as they load and at exit, costs more than a biopsy.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    _unwind_on_signals()
     try:
         app(words)
     except HcrfError as error:
@@ -54,6 +61,14 @@ def run_app(app: typer.Typer, words: list[str] | None = None) -> None:
     except OSError as error:
         typer.echo(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", err=True)
         sys.exit(1)
+
+
+def _unwind_on_signals() -> None:
+    """End by an exception when told to stop, so that half-written files with a slide's pixels are removed."""
+    if threading.current_thread() is threading.main_thread():
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_hcrf.cli.common import progress_bar
+from napari_hcrf.cli.common import ReaderOption, progress_bar
 from napari_hcrf.errors import SettingsError
-from napari_hcrf.exchange.formats import Format, Style
+from napari_hcrf.exchange.formats import FORMATS, Style
 from napari_hcrf.progress import OnProgress
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ SlideOption = Annotated[Path | None, typer.Option(help="The slide, if it has mov
 
 def export(
     results: Results,
-    format: Annotated[Format, typer.Option(help="What to write. Only csv takes several results.")],
+    format: Annotated[str, typer.Option(metavar="|".join(FORMATS), help="Only csv takes several results.")],
     out: Annotated[Path, typer.Option(help="The file to write; its suffix chooses PNG, TIFF and so on.")],
     style: Annotated[Style, typer.Option(help="How an overlay is drawn.")] = "heat-map",
     region: Annotated[
@@ -33,22 +33,38 @@ def export(
         typer.Option(metavar="X Y WIDTH HEIGHT", help="The part of the slide for an overlay, in its pixels."),
     ] = None,
     slide: SlideOption = None,
+    reader: ReaderOption = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Another finished run; see hcrf runs.")
+    ] = None,
 ) -> None:
-    """Write a result, with its corrections, for other tools."""
+    """Write a result, with a reader's corrections, for other tools."""
     from napari_hcrf.exchange.export import export as write
     from napari_hcrf.exchange.table import write_csv
     from napari_hcrf.geometry import Box
-    from napari_hcrf.review.reading import find_results
+    from napari_hcrf.store.result import find_results
 
     found = find_results(results)
     if format != "csv" and len(found) > 1:
         raise SettingsError(f"The {format} format takes one result, not {len(found)}.")
+    if run is not None and len(found) > 1:
+        raise SettingsError("--run takes one result.")
     box = Box.of((region[3], region[2])).shift(region[1], region[0]) if region else None
     with _opened(slide) as opened, _progress("Exporting") as progress:
         if len(found) > 1:
-            caveat = write_csv(found, out, progress)
+            caveat = write_csv(found, out, progress, reader=reader)
         else:
-            caveat = write(found[0], format, out, slide=opened, box=box, style=style, progress=progress)
+            caveat = write(
+                found[0],
+                format,
+                out,
+                reader=reader,
+                run=run,
+                slide=opened,
+                box=box,
+                style=style,
+                progress=progress,
+            )
     typer.echo(f"Wrote {out}. {caveat}".strip())
 
 
@@ -62,13 +78,20 @@ def import_annotation(
         list[str] | None, typer.Option(help="A class to take as benign; may be repeated.")
     ] = None,
     slide: SlideOption = None,
+    reader: ReaderOption = None,
 ) -> None:
     """Add outlines or a mask to a result's corrections."""
     from napari_hcrf.exchange.importing import import_annotation as take
 
     with _opened(slide) as opened, _progress("Importing") as progress:
         report = take(
-            result, annotation, tumour=tumour or (), benign=benign or (), slide=opened, progress=progress
+            result,
+            annotation,
+            tumour=tumour or (),
+            benign=benign or (),
+            reader=reader,
+            slide=opened,
+            progress=progress,
         )
     typer.echo(report)
 
@@ -79,13 +102,14 @@ def dataset(
     mpp: Annotated[
         float | None, typer.Option(help="The finest pixel size in µm/px; about 0.9 if not given.")
     ] = None,
+    reader: ReaderOption = None,
 ) -> None:
     """Write the reviewed regions of results as a training set."""
     from napari_hcrf.exchange.dataset import write_dataset
-    from napari_hcrf.review.reading import find_results
+    from napari_hcrf.store.result import find_results
 
     with _progress("Writing fields") as progress:
-        count = write_dataset(find_results(results), out, mpp=mpp, progress=progress)
+        count = write_dataset(find_results(results), out, mpp=mpp, reader=reader, progress=progress)
     typer.echo(f"Wrote {count} field{'s' * (count != 1)} to {out}.")
 
 

@@ -14,6 +14,7 @@ from napari_hcrf.cli.common import (
     MagnificationOption,
     ModelOption,
     MppOption,
+    ReaderOption,
     check_force,
     progress_bar,
 )
@@ -35,6 +36,7 @@ def review(
     force_mpp: ForceOption = False,
     model: ModelOption = Settings.model,
     device: DeviceOption = Settings.device,
+    reader: ReaderOption = None,
 ) -> None:
     """Open napari with the plugin docked. With no PATH, classify a synthetic sample.
 
@@ -42,13 +44,15 @@ def review(
     """
     from napari_hcrf.models.catalogue import model_folder
     from napari_hcrf.review.selection import select
+    from napari_hcrf.store.readers import reader_name
 
     settings = Settings(model, mpp, magnification, device, force_mpp=force_mpp)
     check_force(settings)
     model_folder(model)
+    reader = reader_name(reader)
     selection = select(paths or [], settings.store)
     if not has_display():
-        raise typer.Exit(_without_display(selection, settings))
+        raise typer.Exit(_without_display(selection, settings, reader))
     try:
         import qtpy  # noqa: F401
     except ImportError as error:
@@ -57,9 +61,10 @@ def review(
         ) from error
     import napari
 
-    from napari_hcrf.gui.launch import open_in_viewer
+    from napari_hcrf.gui.launch import open_in_viewer, quit_on_signals
 
-    dock = open_in_viewer(selection, settings)
+    dock = open_in_viewer(selection, settings, reader=reader)
+    quit_on_signals()
     try:
         napari.run()
     finally:
@@ -72,7 +77,7 @@ def has_display() -> bool:
     )
 
 
-def _without_display(selection: "Selection", settings: Settings) -> int:
+def _without_display(selection: "Selection", settings: Settings, reader: str) -> int:
     from napari_hcrf.hcrf.summary import RESEARCH_USE
     from napari_hcrf.slides.opening import open_slide
     from napari_hcrf.slides.synthetic import sample_slide
@@ -83,7 +88,7 @@ def _without_display(selection: "Selection", settings: Settings) -> int:
     for path in paths:
         try:
             with open_slide(path) if path else sample_slide() as slide:
-                _report(slide, selection.result_finder, settings)
+                _report(slide, selection.result_finder, settings, reader)
         except HcrfError as error:
             typer.echo(str(error), err=True)
             failed = True
@@ -91,10 +96,11 @@ def _without_display(selection: "Selection", settings: Settings) -> int:
     return int(failed)
 
 
-def _report(slide: "Slide", result_finder: "ResultFinder", settings: Settings) -> None:
+def _report(slide: "Slide", result_finder: "ResultFinder", settings: Settings, reader: str) -> None:
     from napari_hcrf.engine.api import classify_with
     from napari_hcrf.exchange.export import export
     from napari_hcrf.review.results import settings_for
+    from napari_hcrf.store.result import result_stem
 
     with progress_bar(slide.name) as show:
         settings = settings_for(result_finder.find(slide), settings.for_size(slide.spacing_um))
@@ -102,6 +108,6 @@ def _report(slide: "Slide", result_finder: "ResultFinder", settings: Settings) -
             slide, settings, on_progress=lambda progress: show(progress.done, progress.total)
         )
     typer.echo(in_words({"image": slide.name, **done.as_dict()}))
-    overlay = Path(f"{done.path.stem}-overlay.png").absolute()
-    export(done.path, "overlay", overlay, slide=slide)
+    overlay = Path(f"{result_stem(slide)}-overlay.png").absolute()
+    export(done.path, "overlay", overlay, reader=reader, slide=slide)
     typer.echo(f"  Overlay: {overlay}")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from napari_hcrf.engine.plan import Plan, layout_for
 from napari_hcrf.engine.progress import Progress
 from napari_hcrf.engine.tiles import TileAnalysis
 from napari_hcrf.geometry import Box
+from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.models import devices
 from napari_hcrf.models.runner import Runner, runner_for
 from napari_hcrf.settings import Settings
@@ -40,15 +42,20 @@ def analyse(
     slide = slide.scaled(settings)
     slide.known_spacing_um()
     runner = runner_for(settings)
-    result, run = _open_run(slide, settings, runner)
-    summary = run.summary(region)
-    if summary is not None and summary.unreadable_area_mm2:
-        summary = None  # it may have been the network drive, so try again
-    summary = summary or refusal(slide, run.layout, region)
-    run.note_request(region, summary)
-    total = 0
-    if summary is None:
-        plan = Plan.make(slide, run.layout)
+    provenance, layout = (
+        _provenance(slide, runner),
+        layout_for(slide, runner.description, settings.tile_cells),
+    )
+    identity = provenance.model_dump_json(exclude={"started"}) + layout.model_dump_json()
+    key = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    summary = _stored_summary(settings.store, slide, key, region) or refusal(slide, layout, region)
+    # Planning may refuse the slide, so it comes before anything is written.
+    plan = None if summary else Plan.make(slide, layout)
+    result = Result.for_slide(settings.store, slide)
+    run, total = result.start_run(key, provenance, layout), 0
+    if plan is not None:
+        run.mend_arrays()
+        run.note_request(region, None)
         tiles = plan.tiles(region)
         total, pending = len(tiles), run.unfinished(tiles)
         done = total - len(pending)
@@ -57,13 +64,13 @@ def analyse(
             for count, tile in enumerate(stored, done + 1):
                 yield Progress(result.path, run.path, count, total, tile)
         summary = conclude(run, plan, runner.description, region)
-        run.note_request(region, summary)
+    assert summary is not None
+    result.finish_run(run, region, summary)
     yield Progress(result.path, run.path, total, total, summary=summary)
 
 
-def _open_run(slide: Slide, settings: Settings, runner: Runner) -> tuple[Result, Run]:
-    layout = layout_for(slide, runner.description, settings.tile_cells)
-    provenance = Provenance(
+def _provenance(slide: Slide, runner: Runner) -> Provenance:
+    return Provenance(
         software=f"napari-hcrf {__version__}",
         started=datetime.now(UTC),
         slide_fingerprint=slide.fingerprint,
@@ -74,9 +81,16 @@ def _open_run(slide: Slide, settings: Settings, runner: Runner) -> tuple[Result,
         device=devices.describe(runner.device),
         precision=runner.precision,
     )
-    identity = provenance.model_dump_json(exclude={"started"}) + layout.model_dump_json()
-    result = Result.for_slide(settings.store, slide)
-    return result, result.start_run(hashlib.sha256(identity.encode()).hexdigest()[:16], provenance, layout)
+
+
+def _stored_summary(store: Path, slide: Slide, key: str, region: Region | None) -> Summary | None:
+    """The verdict that this very analysis gave before, unless some of its tiles must be computed again.
+
+    That includes tiles that could not be read, as it may have been the network drive.
+    """
+    result = Result.find(store, slide)
+    run = result.find_run(key) if result else None
+    return run.summary(region) if run and run.summary(region) and run.is_intact else None
 
 
 def _store_tiles(

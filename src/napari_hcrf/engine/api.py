@@ -2,19 +2,26 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_hcrf.engine.progress import Progress
+from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.summary import Summary, Verdict
-from napari_hcrf.settings import Settings
+from napari_hcrf.review.figures import FIGURE_NAMES, Measures
+from napari_hcrf.review.measuring import Measurer
+from napari_hcrf.review.predictions import Predictions
+from napari_hcrf.settings import Device, Precision, Settings
 from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.slide import Slide
+from napari_hcrf.store.records import Request
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.run import CERTAIN, Maps, Run
 
@@ -28,6 +35,7 @@ class Classification:
     run_path: Path
     summary: Summary
     seconds: float
+    region: Region | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -53,6 +61,32 @@ class Classification:
     @property
     def tissue_area_mm2(self) -> float:
         return self.summary.tissue_area_mm2
+
+    @cached_property
+    def measures(self) -> Measures:
+        """The fragments and foci of what was classified."""
+        return Measurer(Predictions(self.run, [Request(region=self.region, summary=self.summary)])).measure()
+
+    @property
+    def fragments(self) -> int | None:
+        """This and the next four are None when the image is not assessable."""
+        return self._figure("fragments")
+
+    @property
+    def fragments_involved(self) -> int | None:
+        return self._figure("fragments_involved")
+
+    @property
+    def foci(self) -> int | None:
+        return self._figure("foci")
+
+    @property
+    def largest_focus_mm(self) -> float | None:
+        return self._figure("largest_focus_mm")
+
+    @property
+    def tumour_percent(self) -> float | None:
+        return self._figure("tumour_percent")
 
     @property
     def run(self) -> Run:
@@ -87,25 +121,52 @@ class Classification:
             "model": provenance.model,
             "scales": list(self.summary.scales),
             "seconds": round(self.seconds, 2),
+            **(self.measures.model.rounded() if self.summary.is_assessable else dict.fromkeys(FIGURE_NAMES)),
         }
+
+    def _figure(self, name: str) -> Any:
+        return getattr(self.measures.model, name) if self.summary.is_assessable else None
 
     def _maps(self) -> Maps:
         run = self.run
+        if run.lost_tiles:
+            raise ResultError(f"Some of the predictions in {run.path} are missing. Classify again.")
         return run.maps(Box.of(run.layout.shape))
 
 
 def classify(
-    path_or_array: Any,
+    path_or_array: str | os.PathLike[str] | ArrayLike | Sequence[ArrayLike] | Slide,
     mpp: float | None = None,
     *,
+    magnification: float | None = None,
+    force_mpp: bool = Settings.force_mpp,
+    model: str | os.PathLike[str] = Settings.model,
+    device: Device = Settings.device,
+    precision: Precision = Settings.precision,
+    out: str | os.PathLike[str] | None = None,
+    tile_cells: int | None = None,
     region: Region | None = None,
     on_progress: Callable[[Progress], object] | None = None,
-    **options: Any,
 ) -> Classification:
-    """Classify a file, an RGB array or an open slide. `options` are the fields of `Settings`."""
-    if "model" in options:
-        options["model"] = os.fspath(options["model"])
-    return classify_with(path_or_array, Settings(mpp=mpp, **options), region, on_progress)
+    """Classify a file, an RGB array, a pyramid of arrays or an open slide, and store the result.
+
+    Args:
+        mpp: The pixel size in µm/px, for an image that states none.
+        magnification: The same as an objective's power; 20 means 0.46 µm/px.
+        force_mpp: Use the given size even if the image states its own.
+        model: A shipped or adapted model's name, or a model folder.
+        device: Where the networks run.
+        precision: `auto` is the fastest that is safe.
+        out: The folder of results; by default, the one in the user's data folder.
+        tile_cells: A tile's side in CPEL patches. It changes memory use, not the result.
+        region: The part to classify; by default, all.
+        on_progress: Called for each tile that is stored.
+    """
+    folder = None if out is None else Path(out)
+    settings = Settings(
+        os.fspath(model), mpp, magnification, device, precision, folder, tile_cells, force_mpp
+    )
+    return classify_with(path_or_array, settings, region, on_progress)
 
 
 def classify_with(
@@ -126,4 +187,6 @@ def classify_with(
         if on_progress:
             on_progress(progress)
     assert progress.summary is not None
-    return Classification(progress.result, progress.run, progress.summary, time.perf_counter() - started)
+    return Classification(
+        progress.result, progress.run, progress.summary, time.perf_counter() - started, region
+    )

@@ -12,22 +12,20 @@ from PIL import Image
 
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.destination import new_folder, refuse_inputs
-from napari_hcrf.exchange.export.planes import UNKNOWN
 from napari_hcrf.geometry import Box, Pair
 from napari_hcrf.progress import OnProgress, part, silent
+from napari_hcrf.review.known import CLASS_GREYS, UNKNOWN, table
 from napari_hcrf.review.reading import AnyResult, Reading
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf.store.stamps import Mark
 
 COLUMNS = ("image", "mask", "label", "case", "split", "mpp", "reviewed")
 FINEST_MPP = 0.92
 FIELD_UM = 1000
 
 _SALVAGE_PX = 64
-_GREYS = np.full(256, UNKNOWN, np.uint8)
-_GREYS[[Mark.TUMOUR, Mark.BENIGN]] = 255, 0
+_GREYS = table(CLASS_GREYS, rest=UNKNOWN)
 
 
 def write_dataset(
@@ -35,15 +33,16 @@ def write_dataset(
     out: str | os.PathLike[str],
     *,
     mpp: float | None = None,
+    reader: str | None = None,
     slide: Slide | None = None,
     progress: OnProgress = silent,
 ) -> int:
-    """Write each field that holds a person's marks, no finer than `mpp`, and return how many there are.
+    """Write each field that holds the reader's marks, no finer than `mpp`, and return how many there are.
 
     `slide` stands in for the one of these slides that has moved or is no file.
     """
     out, finest_mpp = Path(out), Settings(mpp=mpp).mpp or FINEST_MPP
-    every = [Reading(result) for result in results]
+    every = [Reading(result, reader=reader) for result in results]
     refuse_inputs(out, [reading.result for reading in every])
     # Results of one slide in two stores are one case, and each keeps its own marks.
     marked = {item.result.path.resolve(): item for item in every if item.is_marked(item.bounds)}
@@ -53,7 +52,7 @@ def write_dataset(
             (scratch / name).mkdir()
         for number, reading in enumerate(marked.values()):
             if slide is not None and slide.fingerprint == reading.record.fingerprint:
-                reading = Reading(reading.result, slide)
+                reading = Reading(reading.result, slide, reader)
             case, field_mpp = reading.record.fingerprint[:20], _field_mpp(reading, finest_mpp)
             for pixels, mask in _fields(
                 reading, field_mpp, part(progress, number / len(marked), 1 / len(marked))
@@ -64,8 +63,9 @@ def write_dataset(
                 label = "abnormal" if mask.max() == 255 else "normal"
                 rows.append((*names, label, case, "", f"{field_mpp:.6g}", "yes"))
         if not rows:
+            elsewhere = next((item.reader_caveat for item in every if item.reader_caveat), "")
             raise ExchangeError(
-                "Nothing has been reviewed yet. Correct, accept or reject some regions first."
+                elsewhere or "Nothing has been reviewed yet. Correct, accept or reject some foci first."
             )
         with (scratch / "index.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([COLUMNS, *rows])
@@ -85,7 +85,7 @@ def _fields(reading: Reading, mpp: float, progress: OnProgress) -> Iterator[tupl
         boxes = [box for box in _lattice(slide, step, FIELD_UM / mpp) if reading.is_marked(box.scale(step))]
         for done, box in enumerate(boxes):
             progress(done / len(boxes))
-            mask = _GREYS[reading.mask.corrections.marks(box, step)]
+            mask = _GREYS[reading.corrections.marks(box, step)]
             if (mask != UNKNOWN).any():
                 pixels, unreadable = read_what_remains(slide, box, step, _SALVAGE_PX)
                 mask[unreadable] = UNKNOWN

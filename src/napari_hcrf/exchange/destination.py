@@ -1,5 +1,6 @@
 """Where exports go: whole or not at all, and never over an input or into a result."""
 
+import glob
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 from napari_hcrf.errors import ExchangeError, ResultError
 from napari_hcrf.files import replacing
 from napari_hcrf.slides.formats import parts_of
-from napari_hcrf.store.result import SUFFIX, Result
+from napari_hcrf.store.result import Result, results_in
 
 
 def refuse_inputs(out: Path, results: Iterable[Result], slide: Path | None = None) -> None:
@@ -18,7 +19,7 @@ def refuse_inputs(out: Path, results: Iterable[Result], slide: Path | None = Non
     inputs = [path for result in results for path in (result.path, *map(Path, result.record.imported))]
     if out.exists():
         for store in {result.path.absolute().parent for result in results}:
-            for path in store.glob(f"*{SUFFIX}"):
+            for path in results_in(store):
                 with suppress(ResultError):
                     results.append(Result(path))
     for place in filter(None, [slide, *(result.record.path for result in results)]):
@@ -63,6 +64,13 @@ def new_folder(out: Path, replace: bool = False) -> Iterator[Path]:
 def _writing(out: Path) -> Iterator[None]:
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
+        _clear_leftovers(out)
         yield
     except OSError as error:
         raise ExchangeError(f"Cannot write {out}: {error.strerror or error}.") from error
+
+
+def _clear_leftovers(out: Path) -> None:
+    """Remove what an export of this name left when it was killed outright, as it holds a slide's pixels."""
+    for left in out.parent.glob(f".{'[0-9a-f]' * 8}-{glob.escape(out.name)}"):
+        shutil.rmtree(left, ignore_errors=True) if left.is_dir() else left.unlink(missing_ok=True)

@@ -1,29 +1,54 @@
-"""What can be exported. Light enough for `--help` to import."""
+"""The one table of export formats. A new format is a file in `export/` and a row here.
+
+It names the writers without importing them, so that `--help` stays quick.
+"""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from napari_hcrf.errors import SettingsError
 
-Format = Literal["overlay", "mask", "probability", "geojson", "asap", "report", "csv"]
 Style = Literal["heat-map", "outlines"]
 
-_RASTERS = (".png", ".ome.tif", ".tif", ".tiff", ".ome.zarr", ".zarr")
-SUFFIXES: dict[Format, tuple[str, ...]] = {
-    "overlay": (".png", ".jpg", ".jpeg", ".ome.tif", ".tif", ".tiff"),
-    "mask": _RASTERS,
-    "probability": _RASTERS,
-    "geojson": (".geojson", ".json"),
-    "asap": (".xml",),
-    "report": (".html", ".htm"),
-    "csv": (".csv",),
+
+class Format(NamedTuple):
+    title: str
+    """What the dock calls it."""
+    writer: str
+    """A function of an `Order`, as module:name."""
+    kinds: dict[str, tuple[str, ...]]
+    """Each kind of file and its suffixes. The first of each is the default."""
+    is_picture: bool = False
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return tuple(suffix for suffixes in self.kinds.values() for suffix in suffixes)
+
+
+TIFFS = {"OME-TIFF": (".ome.tif",), "TIFF for OpenSlide and ASAP": (".tif", ".tiff")}
+_RASTERS = TIFFS | {"PNG": (".png",), "OME-Zarr": (".ome.zarr", ".zarr")}
+_FLAT = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg")}
+
+FORMATS = {
+    "report": Format("Report", "export.report:write_report", {"Web page": (".html", ".htm")}),
+    "overlay": Format("Picture with overlay", "export.overlay_file:write_overlay", _FLAT | TIFFS, True),
+    "geojson": Format(
+        "Outlines for QuPath", "export.outlines:write_geojson", {"GeoJSON": (".geojson", ".json")}
+    ),
+    "asap": Format("Outlines for ASAP", "export.outlines:write_asap", {"XML": (".xml",)}),
+    "mask": Format("Mask", "export.masks:write_mask", _RASTERS, True),
+    "probability": Format("Probability", "export.masks:write_probability", _RASTERS, True),
+    "csv": Format("Table of the listed slides", "table:write_row", {"CSV": (".csv",)}),
 }
 
 
-def check_suffix(format: Format, out: Path) -> None:
-    if format not in SUFFIXES:
-        raise SettingsError(f"The format must be one of {', '.join(SUFFIXES)}.")
-    if out.suffix.lower() not in SUFFIXES[format]:
-        raise SettingsError(
-            f"For the {format} format, {out.name} must end in {' or '.join(SUFFIXES[format])}."
-        )
+def check_suffix(format: str, out: Path) -> None:
+    if format not in FORMATS:
+        raise SettingsError(f"The format must be one of {', '.join(FORMATS)}.")
+    suffixes = FORMATS[format].suffixes
+    if out.suffix.lower() not in suffixes:
+        raise SettingsError(f"For the {format} format, {out.name} must end in {' or '.join(suffixes)}.")
+
+
+def is_tiff(out: Path) -> bool:
+    return out.suffix.lower() in (".tif", ".tiff")

@@ -4,40 +4,38 @@ H&E is pink, purple and white, so nothing here is. The bands run from dark teal 
 rise steadily in lightness, which keeps their order for every kind of colour blindness and in grey print.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
+from napari_hcrf.review.known import Known, table
 from napari_hcrf.store.run import CERTAIN
-from napari_hcrf.store.stamps import Mark
 
-BAND_EDGES = (0.5, 0.6, 0.7, 0.8, 0.9)
-"""Where each band starts. Below the first is clear, and the last includes 1."""
 BAND_COLOURS = ("#00707d", "#009b84", "#3cc25f", "#a5dc26", "#ffee00")
-BAND_NAMES = tuple(f"{edge:.1f}–{edge + 0.1:.1f}" for edge in BAND_EDGES)
 OPACITY = 0.55
 
-ATTENTION = "#00e5ff"
-"""What the model calls tumour, while nobody has reviewed it."""
-TUMOUR = "#ff3d00"
-"""What a person marked as tumour."""
-BENIGN = "#0050ff"
-"""What a person marked as benign."""
-NOT_ANALYSED = "#404040"
+COLOURS = {
+    Known.TUMOUR: "#ff3d00",
+    Known.BENIGN: "#0050ff",
+    Known.MODEL_TUMOUR: "#00e5ff",
+    Known.DYSPLASIA: "#00a000",
+    Known.UNSURE: "#ffb300",
+    Known.NOT_ANALYSED: "#404040",
+}
+"""Of all that is outlined. Glass and the model's benign are left bare."""
+OUTLINED = table({known: known for known in COLOURS})
 
-MARK_COLOURS = {Mark.TUMOUR: TUMOUR, Mark.BENIGN: BENIGN, Mark.MODEL_TUMOUR: ATTENTION}
+
+def band_edges(threshold: float) -> list[float]:
+    """Where each band starts. They share what lies between the threshold and 1; below it is clear."""
+    return np.linspace(threshold, 1, len(BAND_COLOURS), endpoint=False).round(3).tolist()
 
 
-def bands(probability: np.ndarray) -> np.ndarray:
+def band_names(threshold: float) -> list[str]:
+    return [f"{start:.2f}–{end:.2f}" for start, end in pairwise([*band_edges(threshold), 1])]
+
+
+def bands(probability: np.ndarray, threshold: float = 0.5) -> np.ndarray:
     """uint8 band of each stored probability: 0 is clear, and 1 to 5 index BAND_COLOURS from 1."""
-    edges = [round(edge * CERTAIN) for edge in BAND_EDGES]
+    edges = [round(edge * CERTAIN) for edge in band_edges(threshold)]
     return np.digitize(np.arange(CERTAIN + 1), edges).astype(np.uint8)[probability]
-
-
-def near_edges(labels: np.ndarray, width: int) -> np.ndarray:
-    """Pixels within `width` of another value, which is where outlines are drawn."""
-    edge = np.zeros(labels.shape, bool)
-    for values, found in ((labels, edge), (labels.T, edge.T)):
-        for distance in range(1, width + 1):
-            differs = values[distance:] != values[:-distance]
-            found[distance:] |= differs
-            found[:-distance] |= differs
-    return edge

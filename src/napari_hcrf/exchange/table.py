@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from napari_hcrf.exchange.destination import new_file, refuse_inputs
+from napari_hcrf.exchange.export.order import Order
 from napari_hcrf.exchange.formats import check_suffix
 from napari_hcrf.progress import OnProgress, silent
+from napari_hcrf.review.figures import FIGURE_NAMES
 from napari_hcrf.review.reading import AnyResult, Reading
 
 COLUMNS = (
@@ -30,21 +32,44 @@ COLUMNS = (
     "model_hash",
     "threshold",
     "fingerprint",
-    "result",
+    *FIGURE_NAMES,
+    *(f"corrected_{name}" for name in FIGURE_NAMES),
+    "dysplasia_area_mm2",
+    "unsure_area_mm2",
+    "lauren_type",
+    "other_readers",
 )
 
-_FROM_SUMMARY = {"verdict", "reason", "score", "cpel", "tumour_area_mm2", "tissue_area_mm2"}
+_FROM_SUMMARY = {"verdict", "reason", "score", "cpel", "tissue_area_mm2"}
 
 
 def write_csv(
-    results: Iterable[AnyResult], out: str | os.PathLike[str], progress: OnProgress = silent
+    results: Iterable[AnyResult],
+    out: str | os.PathLike[str],
+    progress: OnProgress = silent,
+    *,
+    reader: str | None = None,
 ) -> str:
-    """Write the table, and return what the user must be told when some slides were not wholly analysed."""
+    """Write one reader's table, and return what the user must be told of the slides in it."""
     out = Path(out)
     check_suffix("csv", out)
-    every = [Reading(result) for result in results]
+    every = [Reading(result, reader=reader) for result in results]
     refuse_inputs(out, [reading.result for reading in every])
-    total, doubtful = len(every), sum(bool(reading.caveat) for reading in every)
+    counts = {
+        "were not wholly assessed: see the caveat column": sum(bool(each.caveat) for each in every),
+        "have only other readers' work: see other_readers": sum(bool(each.reader_caveat) for each in every),
+    }
+    caveat = " ".join(f"{count} of {len(every)} slides {words}." for words, count in counts.items() if count)
+    _write(every, out, progress)
+    return caveat
+
+
+def write_row(order: Order) -> None:
+    _write([order.reading], order.out, order.progress)
+
+
+def _write(every: list[Reading], out: Path, progress: OnProgress) -> None:
+    total = len(every)
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.
     with (
         new_file(out) as scratch,
@@ -55,9 +80,6 @@ def write_csv(
         while every:  # each is let go of once written, with all that it has read
             progress(1 - len(every) / total)
             writer.writerow({column: _cell(value) for column, value in _row(every.pop(0)).items()})
-    return (
-        f"{doubtful} of {total} slides were not wholly assessed: see the caveat column." if doubtful else ""
-    )
 
 
 def _row(reading: Reading) -> dict[str, object]:
@@ -65,34 +87,36 @@ def _row(reading: Reading) -> dict[str, object]:
     record, opinion = reading.record, reading.opinion
     row: dict[str, object] = {
         "image": record.name,
-        "analysis": reading.status,
+        "analysis": reading.coverage,
         "pathologist_verdict": opinion.verdict,
-        "pathologist": opinion.author,
+        "pathologist": reading.reader if reading.has_read else None,
+        "lauren_type": opinion.lauren_type,
         "note": opinion.note,
+        "other_readers": "; ".join(reading.other_readers),
         "caveat": reading.caveat,
         "mpp": record.spacing_um and max(record.spacing_um),
         "fingerprint": record.fingerprint,
-        "result": str(reading.result.path),
     }
     if reading.run:
         provenance = reading.run.provenance
         row |= {
             "model": provenance.model,
             "model_hash": provenance.model_hash,
-            "threshold": reading.mask.threshold,
+            "threshold": reading.threshold,
         }
-    if reading.summary:
-        row |= reading.summary.model_dump(include=_FROM_SUMMARY)
-        row |= {"corrected_tumour_area_mm2": reading.summary.tumour_area_mm2, "reviewed_area_mm2": 0.0}
-        if (reading.is_marked(reading.bounds) or opinion.threshold) and (measures := reading.measure()):
-            row |= {
-                "corrected_tumour_area_mm2": measures.tumour_area_mm2,
-                "reviewed_area_mm2": measures.reviewed_area_mm2,
-            }
-        if reading.summary.verdict == "not-assessable":
-            row["tumour_area_mm2"] = None
-        if not reading.has_tumour_area:
-            row["corrected_tumour_area_mm2"] = None
+    if reading.summary is None:
+        return row
+    row |= reading.summary.model_dump(include=_FROM_SUMMARY)
+    if reading.summary.is_assessable:
+        row["tumour_area_mm2"] = reading.summary.tumour_area_mm2
+    if reading.has_reader_figures and (measures := reading.measure()):
+        row |= measures.model.rounded() if reading.has_model_figures else {}
+        row |= {f"corrected_{name}": value for name, value in measures.reader.rounded().items()}
+        row |= {
+            name: getattr(measures, name)
+            for name in ("dysplasia_area_mm2", "unsure_area_mm2", "reviewed_area_mm2")
+        }
+        row["corrected_tumour_area_mm2"] = measures.reader.tumour_area_mm2
     return row
 
 

@@ -122,3 +122,14 @@ def uniform_value(values: np.ndarray) -> int | None:
     """The one value that fills a picture, if there is one."""
     first = int(values.flat[0])
     return first if not any(values.strides) or values.min() == values.max() else None
+
+
+def near_edges(labels: np.ndarray, width: int) -> np.ndarray:
+    """Pixels within `width` of another value, which is where outlines are drawn."""
+    edge = np.zeros(labels.shape, bool)
+    for values, found in ((labels, edge), (labels.T, edge.T)):
+        for distance in range(1, width + 1):
+            differs = values[distance:] != values[:-distance]
+            found[distance:] |= differs
+            found[:-distance] |= differs
+    return edge

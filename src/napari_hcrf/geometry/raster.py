@@ -1,4 +1,4 @@
-"""Outlines as pixels. A pixel belongs to an outline when its centre is inside."""
+"""The one rasteriser. A pixel belongs to an outline when its centre is inside."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -31,8 +31,8 @@ class Raster:
                 values[:] = self._values[index]
             elif geometry.intersects(window):
                 part = bounds(geometry).scale((1 / down, 1 / across)).clip(box)
-                inside = _inside(self._edges(index) / (across, down), part)
-                np.copyto(values[part.within(box).slices], np.uint8(self._values[index]), where=inside)
+                covered = inside(self._edges(index) / (across, down), part)
+                np.copyto(values[part.within(box).slices], np.uint8(self._values[index]), where=covered)
         return values
 
 
@@ -47,8 +47,11 @@ def bounds(geometry: shapely.Geometry) -> Box:
     return Box(int(top // 1), int(left // 1), -int(-bottom // 1), -int(-right // 1))
 
 
-def _inside(lines: np.ndarray, box: Box) -> np.ndarray:
-    """Each crossing of a column's centre line switches the rest of the column between outside and inside."""
+def inside(lines: np.ndarray, box: Box) -> np.ndarray:
+    """Which pixels of a box have their centres inside closed rings, given as `edges` in the box's pixels.
+
+    Each crossing of a column's centre line switches the rest of the column between outside and inside.
+    """
     rows, columns = box.shape
     x, y = (lines - (box.left + 0.5, box.top + 0.5)).T
     first, last = (np.ceil(ends).clip(0, columns).astype(int) for ends in (np.minimum(*x), np.maximum(*x)))

@@ -89,8 +89,11 @@ class Adapted(NamedTuple):
 class Adaptation:
     """`run` blocks; `stop` may be called from another thread."""
 
-    def __init__(self, model: str, results: list[Path], slide: Slide | None) -> None:
+    def __init__(
+        self, model: str, results: list[Path], slide: Slide | None, reader: str | None = None
+    ) -> None:
         self._model, self._results, self._slide = model, results, slide
+        self._reader = reader
         self._process: subprocess.Popen | None = None
         self._stopped = threading.Event()
 
@@ -114,7 +117,13 @@ class Adaptation:
         models = home() / "models"
         with writing(models), _scratch(models) as folder:
             data, out = folder / "data", folder / name
-            write_dataset(results, data, slide=self._slide, progress=part(progress, 0, _DATASET_SHARE))
+            write_dataset(
+                results,
+                data,
+                reader=self._reader,
+                slide=self._slide,
+                progress=part(progress, 0, _DATASET_SHARE),
+            )
             report = self._train(data, out, part(progress, _DATASET_SHARE, 1 - _DATASET_SHARE))
             out.rename(models / name)
         return Adapted(name, report, len(self._results) - len(results))

@@ -32,6 +32,22 @@ def delay(parent: QObject, milliseconds: int, slot: Callable[[], object]) -> QTi
     return timer
 
 
+def relay(receiver: QObject, call: Callable[[], object], *signals: Any) -> None:
+    """Connect signals to a call that is no Qt slot, for only as long as `receiver` lives."""
+    slot = _Relay(receiver, call)
+    for signal in signals:
+        signal.connect(slot.call)
+
+
+class _Relay(QObject):
+    def __init__(self, parent: QObject, call: Callable[[], object]) -> None:
+        super().__init__(parent)
+        self._call = call
+
+    def call(self) -> None:
+        self._call()
+
+
 class Latest(QObject):
     """Runs one call at a time in a thread. Of those asked for meanwhile, only the latest runs."""
 

@@ -1,5 +1,7 @@
-"""What one napari window is working on. It outlives the dock, so closing that loses nothing."""
+"""The slide that one napari window shows, and who is reading it. It outlives the dock."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_hcrf.engine.progress import Progress
 from napari_hcrf.engine.worker.client import Job
 from napari_hcrf.errors import HcrfError, SettingsError
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, Pair
 from napari_hcrf.gui.background import delay
 from napari_hcrf.gui.classifier import Classifier
 from napari_hcrf.gui.layers.drawing import ATTENTION, NOT_JUDGED, PROBABILITY
@@ -23,15 +25,20 @@ from napari_hcrf.gui.saving import NOT_SAVED, Saving
 from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.review.results import ResultFinder, settings_for
 from napari_hcrf.review.slide_review import SlideReview
-from napari_hcrf.settings import Settings
+from napari_hcrf.settings import MPP_AT_20X, Settings
+from napari_hcrf.store.readers import reader_name
 from napari_hcrf.store.region import Region
 
 _POLL_MS = 1000
+_OVERHANG_PX = 64
 
 
 class CurrentSlide(QObject):
     changed = Signal()
     """Another slide is shown, or its run, threshold or opinion has changed."""
+    switched = Signal()
+    """Another slide is shown, or another reader has it. `changed` follows."""
+    view_moved = Signal()
     marks_changed = Signal()
     """The corrections on disk have changed."""
     tile_written = Signal()
@@ -46,14 +53,15 @@ class CurrentSlide(QObject):
         self.result_finder = ResultFinder(self.settings.store)
         self.review: SlideReview | None = None
         self.view: View | None = None
+        self.reader = reader_name()
         self.message = "", False
         self.revision = 0
         self.saving = Saving(self)
         self.saving.changed.connect(self._on_saved)
         self.saving.complaint.connect(self.complain)
-        self.overlays = Overlays(self, viewer)
+        self.overlays = Overlays(self, viewer, lambda: self.power)
         self.overlays.failed.connect(self.complain)
-        self.overlays.edited.connect(self.saving.changed)
+        self.overlays.edited.connect(self._on_edited)
         self.classifier = Classifier(self)
         self.classifier.progressed.connect(self._on_progress)
         self.classifier.ended.connect(self._on_ended)
@@ -86,6 +94,61 @@ class CurrentSlide(QObject):
         """Whether the layers have yet to catch up with the store and the view."""
         return self.overlays.busy or self._redraw_soon.isActive() or self.saving.under_way
 
+    @property
+    def spacing_um(self) -> Pair | None:
+        """The pixel size of the run on show, or else the slide's own."""
+        if self.review is None:
+            return None
+        return self.review.run.provenance.spacing_um if self.review.run else self.review.slide.spacing_um
+
+    @property
+    def power(self) -> float | None:
+        """The view's magnification, as that of the objective whose pixels the screen shows."""
+        if self.view is None or self.spacing_um is None:
+            return None
+        return 20 * MPP_AT_20X / (self.view.per_screen_px() * self.spacing_um[0] or math.inf)
+
+    def set_power(self, power: float) -> None:
+        if self.power:
+            self.viewer.scene.camera.zoom *= power / self.power
+
+    def set_reader(self, name: str) -> None:
+        """Show and change this reader's work from now on."""
+        try:
+            self.reader = reader_name(name)
+        except HcrfError as error:
+            self.say(str(error))
+            return
+        self._attach(self.slides.image, is_same_slide=True)
+
+    def choose_run(self, key: str) -> None:
+        """Show and export another finished run from now on."""
+        if self.review is not None:
+            try:
+                self.review.result.choose_run(key)
+                self.review.watched = None
+            except HcrfError as error:  # A result that cannot be written to can still be looked at.
+                self.review.watched = key
+                self.complain(str(error))
+            self.reload()
+
+    def edit(self, change: Callable[[SlideReview], object]) -> None:
+        """Do something as the reader, after their last stroke, and have all that shows it follow."""
+        if self.review is None:
+            return
+        self.overlays.commit()
+        opinion = self.review.opinion
+        try:
+            change(self.review)
+        except HcrfError as error:
+            self.say(str(error))
+            return
+        if opinion.thresholds != self.review.opinion.thresholds:
+            self.overlays.redraw()
+        if opinion != self.review.opinion:
+            self.changed.emit()
+        self.saving.note_edit()
+
     def say(self, text: str) -> None:
         if text or not self.saving.failure:
             self.message = text, False
@@ -107,9 +170,10 @@ class CurrentSlide(QObject):
         return self.view.box() if self.view else Box(0, 0, 0, 0)
 
     def view_region(self) -> Region:
-        if not self.view_box().area:
+        if self.view is None or not self.view_box().area:
             raise SettingsError("None of the slide is in view.")
-        return Region.of(self.view_box())
+        # The last pixels of the predictions' grid may have their centres just off the slide.
+        return Region.of(self.view.box(overhang=_OVERHANG_PX))
 
     def drawn_region(self) -> Region:
         """The shapes in the selected Shapes layer, or else in the top one."""
@@ -130,7 +194,7 @@ class CurrentSlide(QObject):
         )
         self._tell_view()
         self.overlays.add(ATTENTION)
-        self.overlays.add(PROBABILITY)
+        self.overlays.offer(PROBABILITY)
 
     def flush(self) -> None:
         """Return once every stroke and the threshold are on disk."""
@@ -139,7 +203,7 @@ class CurrentSlide(QObject):
             self.review.editor.flush()
 
     def reviewed_results(self) -> list[Path]:
-        return self.result_finder.with_marks()
+        return self.result_finder.with_marks(self.reader)
 
     def reload(self, afresh: bool = False) -> None:
         if self.review is None:
@@ -151,7 +215,7 @@ class CurrentSlide(QObject):
         except HcrfError as error:
             self.complain(str(error))
         if not had_run and self.review.run is not None:
-            self.overlays.add(PROBABILITY)
+            self.overlays.offer(PROBABILITY)
         if changed or revision != self.revision:
             self.overlays.redraw()
         if changed:
@@ -161,16 +225,11 @@ class CurrentSlide(QObject):
             self.marks_changed.emit()
 
     def change_opinion(self, **changes: object) -> None:
-        if self.review is not None:
-            self.review.change_opinion(**changes)
-            if "threshold" in changes:
-                self.overlays.redraw()
-            self.saving.changed.emit()
-            self.changed.emit()
+        self.edit(lambda review: review.change_opinion(**changes))
 
-    def _attach(self, image: Any) -> None:
+    def _attach(self, image: Any, is_same_slide: bool = False) -> None:
         self.overlays.commit()
-        if self.classifier.is_urgent:
+        if self.classifier.is_urgent and not is_same_slide:
             self.classifier.stop()
         if self.review is not None:
             self.review.close()
@@ -180,7 +239,7 @@ class CurrentSlide(QObject):
             try:
                 slide = slide_of(image)
                 result = self.result_finder.result_for(slide)
-                self.review = SlideReview(slide, result, self.saving.editor_for(result.path))
+                self.review = SlideReview(slide, result, self.saving.editor_for(result.path, self.reader))
                 self.view = View(self.viewer, image, slide.shape)
             except HcrfError as error:
                 self.say(str(error))
@@ -189,11 +248,10 @@ class CurrentSlide(QObject):
             self.overlays.add(ATTENTION)
         self.reload()
         if self.review is not None:
-            # The first drag on a new slide is meant to move it, not to erase.
-            self.overlays.layers[ATTENTION].mode = "pan_zoom"
             if self.viewer.layers.selection.active is image:  # So that the keys of the tools work at once.
                 self.viewer.layers.selection.active = self.overlays.layers[ATTENTION]
             self.slides.show_pixel_size(self.given_scale().given_mpp)
+        self.switched.emit()
         self.changed.emit()
         self.marks_changed.emit()
 
@@ -204,6 +262,10 @@ class CurrentSlide(QObject):
             self.overlays.add(NOT_JUDGED)
         self._summary = summary
 
+    def _on_edited(self) -> None:
+        self.saving.note_edit()
+        self.overlays.redraw()
+
     def _on_saved(self) -> None:
         if not self.saving.failure and self.message[0].startswith(NOT_SAVED):
             self.say("")
@@ -211,10 +273,12 @@ class CurrentSlide(QObject):
             self.reload()
             self.overlays.redraw()
 
-    def _on_progress(self, _: Job, progress: Progress) -> None:
+    def _on_progress(self, job: Job, progress: Progress) -> None:
         review = self.review
         if review is None or progress.result != review.result.path:
             return
+        if job is self.classifier.job:
+            review.watched = progress.run.name
         if progress.tile is None or review.predictions is None or review.predictions.run.path != progress.run:
             self.reload(afresh=progress.summary is None)
             return
@@ -224,11 +288,18 @@ class CurrentSlide(QObject):
         self.tile_written.emit()
 
     def _on_ended(self, job: Job, failure: str) -> None:
-        if self.review is not None and job.slide is self.review.slide and failure:
-            self.reload(afresh=True)
+        """Go back to the slide's current run, unless the one that was watched has just judged a region."""
+        review = self.review
+        if review is None or not (job.slide is review.slide or job.slide == review.slide.path):
+            return
+        if not (job.region and review.run and review.run.summary(job.region)):
+            review.watched = None
+        self.reload(afresh=bool(failure))
+        if failure and job.slide is review.slide:
             self.complain(failure)
 
     def _on_camera(self, _: object) -> None:
+        self.view_moved.emit()
         if self.classifier.job is not None and not self._tell_view_soon.isActive():
             self._tell_view_soon.start()
 

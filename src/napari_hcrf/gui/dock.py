@@ -1,4 +1,4 @@
-"""The Classify widget: one button, the verdict, and a tab for each further task."""
+"""The Classify widget, in the order of one slide's path: the model's verdict, foci, my verdict, next."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,20 +6,23 @@ from typing import Any
 
 import napari
 from magicgui.widgets import ComboBox, Container, Label, PushButton
-from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget
+from qtpy.QtWidgets import QStackedWidget, QWidget
 
 from napari_hcrf.errors import HcrfError, SettingsError
+from napari_hcrf.gui.background import relay
+from napari_hcrf.gui.chrome import Chrome
 from napari_hcrf.gui.panels.adapt import AdaptPanel
-from napari_hcrf.gui.panels.edit import EditPanel
 from napari_hcrf.gui.panels.export import ExportPanel
 from napari_hcrf.gui.panels.foci import FociPanel
+from napari_hcrf.gui.panels.fragments import FragmentsPanel
+from napari_hcrf.gui.panels.history import History
 from napari_hcrf.gui.panels.layers import LayersPanel
 from napari_hcrf.gui.panels.legend import Legend
 from napari_hcrf.gui.panels.opinion import OpinionPanel
-from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, WHOLE, as_text, keyless
+from napari_hcrf.gui.panels.parts import DRAWN, IN_VIEW, WHOLE, as_text, button, column, compact, keyless, row
 from napari_hcrf.gui.panels.pixel_size import PixelSize
+from napari_hcrf.gui.panels.runs import RunBox
 from napari_hcrf.gui.panels.sections import Sections
-from napari_hcrf.gui.panels.slides import SlidesPanel
 from napari_hcrf.gui.panels.status import StatusLines
 from napari_hcrf.gui.panels.verdict import VerdictCard
 from napari_hcrf.gui.session import session_of
@@ -27,9 +30,9 @@ from napari_hcrf.models.catalogue import model_names
 from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.settings import Settings
 
-_WIDTH_PX = 350
-_BUTTON_STYLE = """
-QPushButton {font-size: 16px; font-weight: bold; padding: 7px; color: white; background: #1565c0}
+_WIDTH_PX = 356
+_LEADING = """
+QPushButton {font-weight: bold; color: white; background: #1565c0}
 QPushButton:hover {background: #1976d2}
 QPushButton:disabled {color: #c8ccd4; background: #6a7280}
 """
@@ -48,18 +51,23 @@ class Classify(Container):
         self.call_button = PushButton(name="call_button", text="Classify")
         self.verdict = VerdictCard(session)
         choices = Container(
-            widgets=[self.area, self.model], layout="horizontal", labels=False, name="choices"
+            widgets=[self.area, self.model, self.call_button],
+            layout="horizontal",
+            labels=False,
+            name="choices",
         )
-        controls = [self.slide_name, choices, self.question, self.pixel_size, self.call_button]
-        super().__init__(widgets=[*controls, self.verdict], labels=False)
+        super().__init__(
+            widgets=[self.slide_name, self.question, self.pixel_size, choices, self.verdict], labels=False
+        )
         choices.margins = 0, 0, 0, 0
         self._build()
         self.use_model(current.settings.model)
         self.call_button.clicked.connect(self.classify)
         self.pixel_size.number.native.returnPressed.connect(self.classify)
         self.area.changed.connect(self._on_area)
-        for signal in (current.changed, current.classifier.changed, session.navigator.measured):
-            signal.connect(self._show)
+        relay(
+            self.native, self._show, current.changed, current.classifier.changed, session.navigator.measured
+        )
         self._show()
 
     def settings(self) -> Settings:
@@ -94,35 +102,58 @@ class Classify(Container):
 
     def _build(self) -> None:
         session, current = self.session, self.current
-        self.legend, self.status = Legend(current), StatusLines(current)
-        self.regions, self.edit = FociPanel(session), EditPanel(session)
-        self.slides, self.layers = SlidesPanel(session, self.settings), LayersPanel(current)
-        self.opinion = OpinionPanel(current, self.slides.open_next)
-        self.export, self.adapt = ExportPanel(current), AdaptPanel(session, self.settings)
-        self.adapt.adapted.connect(self.use_model)
-        self.more = Sections(
-            {"Show why": self.layers, "Export and import": self.export, "Teach the model": self.adapt}
+        self.chrome = Chrome(session, self.native, self.settings)
+        self.slides, self.toolbar = self.chrome.slides, self.chrome.toolbar
+        self.runs, self.legend, self.status = RunBox(current), Legend(current), StatusLines(current)
+        self.foci, self.fragments, self.opinion = (
+            FociPanel(session),
+            FragmentsPanel(session),
+            OpinionPanel(session),
         )
-        self.tabs = keyless(QTabWidget())
-        keyless(self.tabs.tabBar())
-        pages = {"Review": self.regions, "Edit": self.edit, "My verdict": self.opinion, "Slides": self.slides}
-        for title, page in (pages | {"More": self.more}).items():
-            self.tabs.addTab(page, title)
-        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.layers, self.history = LayersPanel(session), History(current)
+        self.export, self.adapt = ExportPanel(session), AdaptPanel(session, self.settings)
+        self.adapt.adapted.connect(self.use_model)
+        path = QWidget()
+        column(path, self.legend, self.foci, self.fragments, self.opinion).setStretchFactor(self.foci, 1)
+        self.more = Sections(
+            {
+                "Show why": self.layers,
+                "History": self.history,
+                "Export and import": self.export,
+                "Teach the model": self.adapt,
+            }
+        )
+        self.pages = QStackedWidget()
+        for page in (path, self.more):
+            self.pages.addWidget(page)
+        self.more_button = button(
+            "More", self._turn_page, "Layers, history, imports, and teaching the model."
+        )
+        self.more_button.setCheckable(True)
+        self.folder_button = button(
+            "Folder…", self.slides.choose_folder, "Classify and list a folder's slides."
+        )
+        self.export_button = self.export.menu_button()
+        self.next = button(
+            "Next slide", self.slides.open_next, "Open the next listed slide that lacks your verdict."
+        )
         layout = self.native.layout()
-        layout.setSpacing(5)
-        layout.addWidget(self.legend)
-        layout.addWidget(self.tabs, 1)
+        layout.setSpacing(4)
+        layout.addWidget(self.runs)
+        layout.addWidget(self.pages, 1)
+        layout.addLayout(row(self.more_button, self.folder_button, self.export_button, self.next))
+        layout.addWidget(self.export.progress)
         layout.addWidget(self.status)
-        self.margins, self.min_width = (6, 2, 6, 2), _WIDTH_PX
-        self.call_button.native.setStyleSheet(_BUTTON_STYLE)
+        self.margins, self.min_width = (6, 0, 6, 2), _WIDTH_PX
         as_text(self.slide_name.native).setStyleSheet("font-weight: bold")
         as_text(self.question.native)
-        self.model.native.setSizeAdjustPolicy(
-            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-        )
-        for control in (self.call_button, self.area, self.model, self.pixel_size.unit):
+        compact(self.model.native)
+        for control in (self.call_button, self.area, self.pixel_size.unit):
             keyless(control.native)
+
+    def _turn_page(self) -> None:
+        self.pages.setCurrentIndex(int(self.more_button.isChecked()))
+        self.more_button.setText("Back" if self.more_button.isChecked() else "More")
 
     def _on_area(self) -> None:
         if self.area.value == DRAWN:
@@ -141,4 +172,11 @@ class Classify(Container):
         self.question.visible = needs_size and review is not None and review.run is None
         self.call_button.enabled = review is not None and not current.running
         self.call_button.tooltip = "" if review else "Open a slide first."
+        # The button for the next step leads.
+        is_classified = bool(review and review.run and review.run.summary())
+        is_read = bool(review and review.opinion.verdict and self.session.worklist.rows)
+        for control, leads in ((self.call_button.native, not is_classified), (self.next, is_read)):
+            if control.styleSheet() != (style := _LEADING * leads):
+                control.setStyleSheet(style)
+        self.call_button.text = "Classify again" if is_classified else "Classify"
         self.verdict.refresh()

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_hcrf.gui.background import QUEUED, emitter
 from napari_hcrf.review.editor import Editor
+from napari_hcrf.store.readers import reader_key
 
 NOT_SAVED = "Not saved."
 _RETRY_MS = 2000
@@ -19,7 +20,7 @@ class Saving(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._editors: dict[Path, Editor] = {}
+        self._editors: dict[tuple[Path, str], Editor] = {}
         self._tried.connect(self._on_tried, QUEUED)
         self._retry = QTimer(self)
         self._retry.timeout.connect(self._save_all)
@@ -33,10 +34,15 @@ class Saving(QObject):
     def under_way(self) -> bool:
         return any(editor.unsaved and not editor.failure for editor in self._editors.values())
 
-    def editor_for(self, result_path: Path) -> Editor:
+    def editor_for(self, result_path: Path, reader: str) -> Editor:
         """The editor of the slide now on show. Others are kept for as long as they hold unsaved work."""
-        self._editors = {path: editor for path, editor in self._editors.items() if editor.unsaved}
-        return self._editors.setdefault(result_path, Editor(result_path, emitter(self, "_tried")))
+        self._editors = {key: editor for key, editor in self._editors.items() if editor.unsaved}
+        editor = Editor(result_path, reader, emitter(self, "_tried"))
+        return self._editors.setdefault((result_path, reader_key(reader)), editor)
+
+    def note_edit(self) -> None:
+        """Tell those who watch that there is new work to save."""
+        self.changed.emit()
 
     def eventFilter(self, window: QObject | None, event: QEvent | None) -> bool:
         """Keep the window open while work cannot be saved, unless the user gives it up."""

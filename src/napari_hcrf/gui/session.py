@@ -3,15 +3,23 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_hcrf.gui import private
 from napari_hcrf.gui.adapting import Adaptation, clear_leftovers
 from napari_hcrf.gui.background import Latest, emitter
 from napari_hcrf.gui.current import CurrentSlide
-from napari_hcrf.gui.layers.drawing import ATTENTION
+from napari_hcrf.gui.export_job import ExportJob
+from napari_hcrf.gui.layers.view import POWERS
+from napari_hcrf.gui.looking import Looking
 from napari_hcrf.gui.navigator import Navigator
+from napari_hcrf.gui.tools import Tools
 from napari_hcrf.gui.worklist import Worklist
+
+SESSIONS: "WeakSet[Session]" = WeakSet()
+"""Those that are open."""
 
 
 class Session(QObject):
@@ -21,7 +29,10 @@ class Session(QObject):
         super().__init__(parent)
         self.current = CurrentSlide(viewer, self)
         self.navigator = Navigator(self.current)
+        self.tools = Tools(self.current)
+        self.looking = Looking(self.current)
         self.worklist = Worklist(self.current)
+        self.export_job = ExportJob(self.current)
         self.adapting = Latest(self)
         self._adaptation: Adaptation | None = None
         clear_leftovers()
@@ -32,29 +43,20 @@ class Session(QObject):
             "R": partial(self.navigator.decide, "reject"),
             "U": self.navigator.next_doubt,
             "H": self.current.overlays.toggle,
-            "Control-Z": partial(self._history_key, "undo"),
-            "Control-Shift-Z": partial(self._history_key, "redo"),
+            "Control-Z": partial(self._history_key, self.tools.undo),
+            "Control-Shift-Z": partial(self._history_key, self.tools.redo),
         }
-        for key, action in keys.items():
-            viewer.bind_key(key, lambda _, action=action: action(), overwrite=True)
+        self._power_keys = {
+            str(number): partial(self.current.set_power, power) for number, power in enumerate(POWERS, 1)
+        }
+        _bind(viewer, keys | self._power_keys)
+        self.current.overlays.layers_changed.connect(self._bind_on_layers)
+        self._bind_on_layers()
+        SESSIONS.add(self)
 
     @property
     def busy(self) -> bool:
         return self.current.busy or self.navigator.busy
-
-    def use_tool(self, mode: str, label: int) -> None:
-        """Take up one of napari's tools on the attention, bringing the layer back if it was removed."""
-        overlays = self.current.overlays
-        overlays.add(ATTENTION)
-        if (layer := overlays.layers.get(ATTENTION)) is not None:
-            self.current.viewer.layers.selection.active = layer
-            layer.mode, layer.selected_label = mode, label
-
-    def undo(self) -> None:
-        self._with_painter("undo")
-
-    def redo(self) -> None:
-        self._with_painter("redo")
 
     def adapt(self, adaptation: Adaptation) -> None:
         self._adaptation = adaptation
@@ -67,28 +69,36 @@ class Session(QObject):
 
     def close(self) -> None:
         """End the other processes. It touches no Qt object, as those may be gone."""
+        SESSIONS.discard(self)
         self.current.classifier.close()
+        self.export_job.cancel()
         self.stop_adapting()
         if self.current.review is not None:
             self.current.review.close()
 
-    def _history_key(self, action: str) -> None:
-        """Whoever presses Ctrl+Z on some other layer, such as shapes, does not mean the corrections."""
-        if self.current.viewer.layers.selection.active in (None, self.current.slides.image):
-            self._with_painter(action)
+    def _bind_on_layers(self) -> None:
+        """A selected layer's keys go before the viewer's, and napari gives the digits to its tools."""
+        for layer in filter(None, [self.current.slides.image, *self.current.overlays.layers.values()]):
+            _bind(layer, self._power_keys)
 
-    def _with_painter(self, action: str) -> None:
-        self.current.overlays.add(ATTENTION)
-        if self.current.overlays.painter is not None:
-            getattr(self.current.overlays.painter, action)()
+    def _history_key(self, action: Callable[[], None]) -> None:
+        """Undo or redo, unless another layer is selected: whoever has shapes in hand means those."""
+        if self.current.viewer.layers.selection.active in (None, self.current.slides.image):
+            action()
 
 
 def session_of(viewer: Any) -> Session:
-    viewer = getattr(viewer, "__wrapped__", viewer)  # napari hands widgets a proxy, which hides identity
-    window = viewer.window._qt_window
-    session = window.findChild(Session)
+    """The window's session, which is made on first use."""
+    viewer = private.unwrapped(viewer)
+    session = next((each for each in SESSIONS if each.current.viewer is viewer), None)
     if session is None:
+        window = private.main_window(viewer)
         session = Session(viewer, window)
         window.installEventFilter(session.current.saving)
         window.destroyed.connect(lambda: session.close())
     return session
+
+
+def _bind(owner: Any, keys: dict[str, Any]) -> None:
+    for key, action in keys.items():
+        owner.bind_key(key, lambda _, action=action: action(), overwrite=True)

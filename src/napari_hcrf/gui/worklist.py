@@ -102,9 +102,9 @@ class Worklist(QObject):
             row, is_new = self._to_look_up.popleft()
             known = row.status.result
             look = (
-                partial(status_of, known.path)
+                partial(status_of, known.path, self.current.reader)
                 if known
-                else partial(self.current.result_finder.status, row.path)
+                else partial(self.current.result_finder.status, row.path, self.current.reader)
             )
             self._looking.ask(partial(_attempt, row, is_new, look))
 

@@ -4,16 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from napari.utils.notifications import show_warning
-from qtpy.QtWidgets import QApplication
 
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.export import export
-from napari_hcrf.exchange.formats import SUFFIXES, Format
-from napari_hcrf.gui.current import CurrentSlide
+from napari_hcrf.exchange.formats import FORMATS
 from napari_hcrf.gui.layers.drawing import PROBABILITY
 from napari_hcrf.gui.layers.overlays import RESULT_KEY
-
-_DOCUMENTS: tuple[Format, ...] = ("geojson", "asap", "report", "csv")
+from napari_hcrf.gui.session import SESSIONS
 
 
 def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
@@ -32,17 +29,18 @@ def write_slide(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> lis
     return _write(path, [attributes.get("metadata", {}) for _, attributes, _ in layers], "overlay")
 
 
-def _write(path: str, layers: list[dict[str, Any]], picture: Format) -> list[str]:
+def _write(path: str, layers: list[dict[str, Any]], picture: str) -> list[str]:
     result = next((metadata[RESULT_KEY] for metadata in layers if RESULT_KEY in metadata), None)
     if result is None:
         raise ExchangeError("Select the Attention or Probability layer of a slide to save it in this format.")
-    slide = None
-    for window in QApplication.topLevelWidgets():
-        for current in window.findChildren(CurrentSlide):
-            if current.review is not None and current.review.result.path == result:
-                current.flush()
-                slide = current.review.slide
-    format = next((name for name in _DOCUMENTS if Path(path).suffix.lower() in SUFFIXES[name]), picture)
-    if caveat := export(result, format, path, slide=slide):
+    options = {}
+    for current in (session.current for session in SESSIONS):
+        if current.review is not None and current.review.result.path == result:
+            current.flush()
+            options = current.review.export_options()
+    suffix = Path(path).suffix.lower()
+    documents = (name for name, row in FORMATS.items() if suffix in row.suffixes and not row.is_picture)
+    format = next(documents, picture)
+    if caveat := export(result, format, path, **options):
         show_warning(caveat)
     return [path]

@@ -99,5 +99,9 @@ class Summary(BaseModel):
     """Scored fields, worst first: the worst of those that start in each quarter of a field."""
 
     @property
+    def is_assessable(self) -> bool:
+        return self.verdict != "not-assessable"
+
+    @property
     def unjudged_area_mm2(self) -> float:
         return sum((part.area_mm2 for part in self.unjudged), 0.0)

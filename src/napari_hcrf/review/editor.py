@@ -1,4 +1,4 @@
-"""Saves a person's work in the background, in order, and keeps whatever could not be saved yet."""
+"""Saves a reader's work in the background, in order, and keeps whatever could not be saved yet."""
 
 import threading
 from collections import deque
@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_hcrf.errors import HcrfError, ResultError
 from napari_hcrf.geometry import Box, Step
+from napari_hcrf.hcrf.summary import Verdict
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.opinion import Opinion, change_opinion, load_opinion
 from napari_hcrf.store.stamps import Stamp
@@ -21,6 +22,8 @@ class _Edit:
     kind: str
     stamps: list[Stamp] = field(default_factory=list)
     compute: Callable[[], Iterable[Stamp]] | None = None
+    verdict: Verdict | None = None
+    if_empty: str = ""
 
 
 class Editor:
@@ -29,8 +32,14 @@ class Editor:
     `on_change` is called from the saving thread after each try, with a sentence if an action was refused.
     """
 
-    def __init__(self, result_path: Path, on_change: Callable[[str], object] = lambda refusal: None) -> None:
-        self.corrections = Corrections(result_path)
+    def __init__(
+        self,
+        result_path: Path,
+        reader: str | None = None,
+        on_change: Callable[[str], object] = lambda refusal: None,
+    ) -> None:
+        self.corrections = Corrections(result_path, reader)
+        self.reader = self.corrections.reader
         self.version = 0
         """Rises with each order, so that a picture drawn before it can be known as stale."""
         self.failure = ""
@@ -47,10 +56,22 @@ class Editor:
         return bool(self._waiting or self._opinion)
 
     def add(
-        self, kind: str, stamps: Iterable[Stamp] = (), compute: Callable[[], Iterable[Stamp]] | None = None
+        self,
+        kind: str,
+        stamps: Iterable[Stamp] = (),
+        compute: Callable[[], Iterable[Stamp]] | None = None,
+        verdict: Verdict | None = None,
+        if_empty: str = "",
     ) -> None:
-        """Store an action. If `compute` is given it makes the stamps, and `stamps` only show until then."""
-        self._order(_Edit(kind, [piece for stamp in stamps for piece in stamp.pieces()], compute))
+        """Store an action. If `compute` is given it makes the stamps, and `stamps` only show until then.
+
+        `if_empty` is what to say should it turn out to mark nothing.
+        """
+        if verdict is not None:
+            with self._lock:
+                self._opinion = {name: value for name, value in self._opinion.items() if name != "verdict"}
+        pieces = [piece for stamp in stamps for piece in stamp.pieces()]
+        self._order(_Edit(kind, pieces, compute, verdict, if_empty))
 
     def undo(self) -> None:
         # While saving fails an undo could not show, and would take strokes away later and unseen.
@@ -68,7 +89,7 @@ class Editor:
 
     def opinion(self) -> Opinion:
         unsaved = self._opinion
-        return load_opinion(self._path).model_copy(update=unsaved)
+        return load_opinion(self._path, self.reader).model_copy(update=unsaved)
 
     def marks(self, box: Box, step: Step = 1) -> np.ndarray:
         """The stored marks with those that are still on their way."""
@@ -104,7 +125,7 @@ class Editor:
                 with self._lock:
                     self._waiting.popleft()
             if changes := self._opinion:
-                change_opinion(self._path, **changes)
+                change_opinion(self._path, self.reader, **changes)
                 with self._lock:
                     if self._opinion is changes:
                         self._opinion = {}
@@ -121,7 +142,8 @@ class Editor:
             try:
                 order.stamps = [piece for stamp in order.compute() for piece in stamp.pieces()]
             except Exception as error:  # Left in the queue, it would keep later strokes from being saved.
-                order.stamps = []
+                order.stamps, order.verdict, order.if_empty = [], None, ""
                 self._on_change(str(error) if isinstance(error, HcrfError) else f"That failed: {error!r}.")
             order.compute = None
-        self.corrections.add(order.kind, order.stamps)
+        if not self.corrections.add(order.kind, order.stamps, verdict=order.verdict) and order.if_empty:
+            self._on_change(order.if_empty)

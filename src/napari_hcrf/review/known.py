@@ -1,72 +1,75 @@
-"""The attention with corrections applied, on the slide's own pixels. Layers and exports both draw this."""
+"""What is known at a pixel, and who says so. Layers, marking, measures, exports and training all ask here."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Mapping
+from enum import IntEnum
 
 import numpy as np
 
-from napari_hcrf.geometry import Box, Step, between, centres
-from napari_hcrf.store.corrections import Corrections
-from napari_hcrf.store.opinion import load_opinion
-from napari_hcrf.store.records import Layout
-from napari_hcrf.store.result import Result
-from napari_hcrf.store.run import Maps, Run
+from napari_hcrf.review.predictions import UNFIT
+from napari_hcrf.store.run import GLASS, TISSUE, Maps
 from napari_hcrf.store.stamps import Mark
 
 
-class CorrectedMask:
-    """Boxes are on a grid whose pixels span `step` level-0 pixels; each takes the value at its centre."""
+class Known(IntEnum):
+    """A stored mark keeps its number here, so there is one numbering."""
 
-    def __init__(self, result: Result) -> None:
-        self.run: Run | None = result.current_run()
-        self.corrections = Corrections(result.path)
-        self.threshold = threshold_of(self.run, load_opinion(result.path).threshold)
-
-    def maps(self, box: Box, step: Step = 1) -> Maps:
-        """The stored predictions."""
-        planes = np.zeros((len(Maps._fields), *box.shape), np.uint16)
-        if self.run is not None:
-            for tile, place, rows, columns in by_tile(self.run.layout, box, step):
-                used = Box(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
-                for plane, stored in zip(planes, self.run.maps(used.shift(tile.top, tile.left)), strict=True):
-                    plane[place] = stored[rows - used.top][:, columns - used.left]
-        return Maps(*planes)
-
-    def read(self, box: Box, step: Step = 1) -> np.ndarray:
-        """True where there is tumour."""
-        return apply_marks(self.maps(box, step).attention(self.threshold), self.corrections.marks(box, step))
+    GLASS = 0
+    TUMOUR = Mark.TUMOUR
+    BENIGN = Mark.BENIGN
+    MODEL_TUMOUR = Mark.MODEL_TUMOUR
+    DYSPLASIA = Mark.DYSPLASIA
+    UNSURE = Mark.UNSURE
+    MODEL_BENIGN = 10
+    NOT_ANALYSED = 11
 
 
-def threshold_of(run: Run | None, chosen: float | None) -> float:
-    return chosen or (run.layout.threshold if run else 0.5)
+CLASSES = Known.TUMOUR, Known.BENIGN, Known.DYSPLASIA, Known.UNSURE
+"""What a reader can say. Dysplasia and unsure count as neither tumour nor benign."""
+TUMOUR = Known.TUMOUR, Known.MODEL_TUMOUR
+"""What counts as tumour in a mask or a measure."""
+
+KNOWN_WORDS = {
+    Known.GLASS: "Glass",
+    Known.TUMOUR: "Tumour (reader)",
+    Known.BENIGN: "Benign (reader)",
+    Known.MODEL_TUMOUR: "Tumour (model, unreviewed)",
+    Known.DYSPLASIA: "Dysplasia (reader)",
+    Known.UNSURE: "Unsure (reader)",
+    Known.MODEL_BENIGN: "Nothing found (model, unreviewed)",
+    Known.NOT_ANALYSED: "Not analysed",
+}
+
+UNKNOWN = 128
+"""The grey of what nothing is known about, in masks, probabilities and data sets alike."""
+CLASS_GREYS = {Known.TUMOUR: 255, Known.BENIGN: 0, Known.DYSPLASIA: 96, Known.UNSURE: 64}
+"""In the same pictures. Cutting one at half takes neither of the last two for tumour."""
 
 
-def grid_centres(layout: Layout, box: Box, step: Step) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of the predictions that `box`'s pixels show."""
-    rows, columns = centres(box, step, layout.step)
-    return rows.clip(0, layout.shape[0] - 1), columns.clip(0, layout.shape[1] - 1)
+def table(values: Mapping[Known, int], rest: int = 0) -> np.ndarray:
+    """A uint8 array that, indexed by what is known, gives these values."""
+    made = np.full(256, rest, np.uint8)
+    made[list(values)] = list(values.values())
+    return made
 
 
-def by_tile(
-    layout: Layout, box: Box, step: Step
-) -> Iterator[tuple[Box, tuple[slice, slice], np.ndarray, np.ndarray]]:
-    """Each tile that `box` shows, the part of `box` that it fills, and its own rows and columns there.
-
-    Going tile by tile, a coarse view of a large slide never holds the whole grid.
-    """
-    if not box.area:
-        return
-    rows, columns = grid_centres(layout, box, step)
-    spanned = Box(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
-    for tile in spanned.align(layout.tile_px).clip(Box.of(layout.shape)).tiles(layout.tile_px):
-        down, across = between(rows, tile.top, tile.bottom), between(columns, tile.left, tile.right)
-        if rows[down].size and columns[across].size:
-            yield tile, (down, across), rows[down] - tile.top, columns[across] - tile.left
+def model_calls(maps: Maps, threshold: float) -> np.ndarray:
+    """What is known before any reader has spoken, from the maps that `Predictions` gives."""
+    calls = np.full(maps.content.shape, Known.NOT_ANALYSED, np.uint8)
+    calls[maps.content == GLASS] = Known.GLASS
+    calls[maps.content == TISSUE] = Known.MODEL_BENIGN
+    calls[maps.attention(threshold)] = Known.MODEL_TUMOUR
+    return calls
 
 
-def apply_marks(attention: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    return np.where(marks == Mark.NONE.value, attention, marks != Mark.BENIGN.value)
+def with_marks(calls: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """A reader's mark stands wherever it was drawn, on glass too."""
+    return np.where(marks != Mark.NONE.value, marks, calls)
 
 
-def attributed(attention: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """The marks, with MODEL_TUMOUR where the attention stands unreviewed."""
-    return marks | (attention & (marks == Mark.NONE.value)) * np.uint8(Mark.MODEL_TUMOUR)
+def is_any(known: np.ndarray, wanted: Collection[Known]) -> np.ndarray:
+    return np.logical_or.reduce([known == each.value for each in wanted])
+
+
+def is_tissue(maps: Maps) -> np.ndarray:
+    """The pixels that count towards an area."""
+    return (maps.content == TISSUE) | (maps.content == UNFIT)

@@ -1,54 +1,95 @@
-"""Stamps for the actions that cover more than the screen holds: a region, an area, a fill."""
+"""Stamps for the actions that cover more than the screen holds: foci, an area, a fill."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 from scipy import ndimage
 
 from napari_hcrf.errors import HcrfError
-from napari_hcrf.geometry import Box, Shape, Step, as_pair, on_grid
-from napari_hcrf.review.measuring import Focus
+from napari_hcrf.geometry import Box, Shape, Step, near_edges, on_grid
+from napari_hcrf.review.foci import Focus, covered_by
+from napari_hcrf.review.known import Known, model_calls, table, with_marks
+from napari_hcrf.review.predictions import Predictions
+from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.region import Region
-from napari_hcrf.store.run import Run
 from napari_hcrf.store.stamps import PIECE, Mark, Stamp
+
+Decision = Literal["accept", "reject", "revert"]
 
 MAX_FILL_TILES = 400
 
+_WHOLESALE = "accept", "reject", "review", "benign"
+"""The kinds of action that pass judgement on the model's work. The others are the reader's own drawing."""
+_AS_SHOWN = table({Known.MODEL_TUMOUR: Mark.CONFIRM_TUMOUR, Known.MODEL_BENIGN: Mark.CONFIRM_BENIGN})
+_AS_BENIGN = table({Known.MODEL_TUMOUR: Mark.DISMISS, Known.MODEL_BENIGN: Mark.DISMISS})
 
-def over_focus(run: Run, threshold: float, focus: Focus, mark: Mark) -> Iterator[Stamp]:
-    """One mark over exactly the attention of a region."""
-    step = run.layout.step
-    for tile in on_grid(focus.box, step).clip(Box.of(run.layout.shape)).tiles(run.layout.tile_px):
-        if (covered := focus.covers(tile, step)).any():
-            yield Stamp.over(tile, step, (covered & run.maps(tile).attention(threshold)) * np.uint8(mark))
+
+def over_foci(
+    predictions: Predictions,
+    corrections: Corrections,
+    threshold: float,
+    foci: Sequence[Focus],
+    decision: Decision,
+) -> Iterator[Stamp]:
+    """Accept, reject or revert exactly the attention of some foci.
+
+    A decision replaces an earlier decision, but leaves what the reader has drawn or imported.
+    """
+    step, boxes = predictions.layout.step, (on_grid(focus.box, predictions.layout.step) for focus in foci)
+    side, drawn = (
+        predictions.layout.tile_px,
+        Corrections(corrections.path.parent, corrections.reader, _WHOLESALE),
+    )
+    firm, yielding = {
+        "accept": (Mark.TUMOUR, Mark.CONFIRM_TUMOUR),
+        "reject": (Mark.BENIGN, Mark.DISMISS),
+        "revert": (Mark.REVERT, Mark.REVERT),
+    }[decision]
+    for tile in sorted(
+        {tile for box in boxes for tile in box.align(side).clip(predictions.grid).tiles(side)}
+    ):
+        covered = covered_by(foci, tile, step) & predictions.stored(tile).attention(threshold)
+        own = drawn.marks(tile, step)
+        if decision != "revert":
+            covered &= (own == Mark.NONE.value) | (own == Mark.MODEL_TUMOUR.value) | near_edges(own, 1)
+        # Yielding spares the parts of a drawing that are finer than the grid.
+        decided = corrections.marks(tile, step) != own
+        yield Stamp.over(tile, step, covered * np.where(decided, np.uint8(firm), np.uint8(yielding)))
 
 
 def over_area(area: Region, shape: Shape, step: Step, mark: Mark) -> Iterator[Stamp]:
-    for tile, inside in _tiles_in(area, shape, step):
-        yield Stamp.over(tile, step, inside * np.uint8(mark))
+    for tile in on_grid(area.box.clip(Box.of(shape)), step).tiles(PIECE):
+        yield Stamp.over(tile, step, area.mask(tile, step) * np.uint8(mark))
 
 
-def as_shown(area: Region, shape: Shape, run: Run, threshold: float) -> Iterator[Stamp]:
-    """Freeze the attention in an area into a person's marks. Marks that are already theirs stay."""
-    for tile, inside in _tiles_in(area, shape, run.layout.step):
-        attention = run.maps(tile).attention(threshold)
-        marks = np.where(attention, np.uint8(Mark.CONFIRM_TUMOUR), np.uint8(Mark.CONFIRM_BENIGN))
-        yield Stamp.over(tile, run.layout.step, marks * inside)
+def as_reviewed(
+    predictions: Predictions, corrections: Corrections, threshold: float, area: Region | None, benign: bool
+) -> Iterator[Stamp]:
+    """Make the model's calls in an area the reader's, or else call them all benign.
+
+    Glass, what was not analysed and what the reader has marked stay as they are.
+    """
+    step, side = predictions.layout.step, predictions.layout.tile_px
+    box = predictions.grid if area is None else on_grid(area.box, step).align(side).clip(predictions.grid)
+    for tile in filter(predictions.run.has_tile, box.tiles(side)):
+        known = with_marks(model_calls(predictions.stored(tile), threshold), corrections.marks(tile, step))
+        marks = (_AS_BENIGN if benign else _AS_SHOWN)[known]
+        yield Stamp.over(tile, step, marks if area is None else marks * area.mask(tile, step))
 
 
-def bounds(area: Region) -> Box:
-    corners = np.concatenate(area.polygons)
-    return Box(
-        *np.floor(corners.min(axis=0)).astype(int).tolist(),
-        *np.ceil(corners.max(axis=0)).astype(int).tolist(),
-    )
+def has_mark(corrections: Corrections, mark: Mark) -> bool:
+    """Whether a mark shows anywhere, looking under each stamp at its own resolution."""
+    stamps = corrections.stamps(corrections.index()[:, 0].tolist())
+    places = {(stamp.extent, stamp.grid) for stamp in stamps}
+    return any((corrections.marks(*place) == mark.value).any() for place in places)
 
 
-def _tiles_in(area: Region, shape: Shape, step: Step) -> Iterator[tuple[Box, np.ndarray]]:
-    for tile in on_grid(bounds(area).clip(Box.of(shape)), step).tiles(PIECE):
-        if (inside := area.mask(tile, as_pair(step))).any():
-            yield tile, inside
+def reach_edge(stamps: Sequence[Stamp], shape: Shape) -> bool:
+    """Whether marks touch two opposite edges of a slide, as those of a fill that has leaked do."""
+    box = Box.union(piece.box for stamp in stamps for piece in stamp.pieces())
+    return (box.top <= 0 and box.bottom >= shape[0]) or (box.left <= 0 and box.right >= shape[1])
 
 
 def flood(

@@ -1,21 +1,23 @@
-"""A run's predictions at any zoom, quickly enough to follow the view."""
+"""A run's predictions, with what was not analysed set apart, at any zoom."""
 
 import math
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 
 import numpy as np
 from cachetools import LRUCache
 
-from napari_hcrf.geometry import Box, Step, as_pair
+from napari_hcrf.geometry import Box, Step, as_pair, between, centres, uniform_value
 from napari_hcrf.hcrf.cells import Cells
-from napari_hcrf.review.known import by_tile
-from napari_hcrf.store.run import POTENTIALS, Maps, Run
+from napari_hcrf.store.records import Layout, Request
+from napari_hcrf.store.run import POTENTIALS, TISSUE, UNREADABLE, Maps, Run
+
+UNSEEN, UNFIT = UNREADABLE + 1, UNREADABLE + 2
+"""Further values of `Maps.content`: what no analysis reached, and tissue that the model cannot speak of."""
 
 _BYTES_PER_LEVEL = 80 << 20
-_EMPTY = np.zeros((1, 1, 1), np.uint8)
 
 
 class Predictions:
@@ -24,8 +26,10 @@ class Predictions:
     Every level has a budget of its own, so roaming at high power never pushes the overview out.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, requests: Sequence[Request] | None = None) -> None:
+        """Only what `requests` covered is shown; by default, all of the run's."""
         self.run = run
+        self._requests = run.record.requests if requests is None else requests
         self.layout = run.layout
         self.versions: Counter[Box] = Counter()
         """How often each tile has been written since this was made."""
@@ -49,13 +53,33 @@ class Predictions:
         return Box.of(self.layout.shape)
 
     def stored(self, tile: Box) -> Maps:
-        """Exact maps over a box of the grid, from disk."""
+        """The exact maps of one tile, from disk."""
         if self._closed:
             raise CancelledError
-        return self.run.maps(tile)
+        is_stored = self.run.has_tile(tile)
+        planes = np.stack(self.run.maps(tile)) if is_stored else np.zeros((3, *tile.shape), np.uint16)
+        asked, analysed = np.zeros((2, *tile.shape), bool)
+        for request in self._requests:
+            covered = request.region.mask(tile, self.layout.step) if request.region else True
+            asked |= covered
+            # A request that ended has also cleared the glass, where no tile runs.
+            is_glass = request.summary is not None and not is_stored and tile not in self.run.lost_tiles
+            if (is_stored or is_glass) and self._speaks(request):
+                analysed |= covered
+        if not asked.all():
+            planes *= asked
+        if not analysed.all():
+            planes[-1] = np.where(analysed, planes[-1], np.where(planes[-1] == TISSUE, UNFIT, UNSEEN))
+        return Maps(*planes)
+
+    def _speaks(self, request: Request) -> bool:
+        """Whether finding nothing means anything. It does not in an image that the model turned down."""
+        summary = request.summary or self.run.summary()
+        speaks = summary is None or summary.is_assessable or summary.reason in ("unreadable", "no-tissue")
+        return speaks and not self.run.is_other_stain
 
     def maps(self, box: Box, step: Step) -> Maps:
-        """As CorrectedMask.maps, but zoomed out a pixel shows a point up to half its size from its centre."""
+        """Maps for a view. Zoomed out, a pixel shows a point up to half its size from its centre."""
         planes = np.zeros((len(Maps._fields), *box.shape), np.uint16)
         return Maps(*self._sample(planes, lambda tile: np.stack(self.stored(tile)), box, step))
 
@@ -63,9 +87,14 @@ class Predictions:
         planes = np.zeros((len(POTENTIALS), *box.shape), np.uint8)
         return self._sample(planes, self.run.potentials, box, step)
 
-    def cells(self) -> Cells:
+    @property
+    def version(self) -> int:
+        """Rises whenever a tile is written."""
         with self._lock:
-            version = self.versions.total()
+            return self.versions.total()
+
+    def cells(self) -> Cells:
+        version = self.version
         if self._cells is None or self._cells[0] != version:
             self._cells = version, self.run.cells()
         return self._cells[1]
@@ -81,7 +110,9 @@ class Predictions:
                 stored = self._levels[level].get(key)
             if stored is None:
                 stored = self._keep(key, read(tile), level)
-            if stored is not _EMPTY:
+            if stored.shape[1:] == (1, 1):
+                planes[:, *place] = stored
+            else:
                 planes[:, *place] = stored.take(rows >> level, axis=1).take(columns >> level, axis=2)
         return planes
 
@@ -89,7 +120,9 @@ class Predictions:
         """Cache a tile at the wanted level and all coarser ones, as reading it is the slow part."""
         levels = range(wanted, self.layout.tile_px.bit_length())
         pyramid = (
-            [_thinned(planes, 1 << level) for level in levels] if planes.any() else [_EMPTY] * len(levels)
+            [planes[:, :1, :1].copy()] * len(levels)
+            if all(uniform_value(plane) is not None for plane in planes)
+            else [_thinned(planes, 1 << level) for level in levels]
         )
         with self._lock:
             for level, thinned in zip(levels, pyramid, strict=True):
@@ -102,3 +135,26 @@ def _thinned(planes: np.ndarray, factor: int) -> np.ndarray:
     for axis in (1, 2):
         planes = planes.take(np.arange(0, planes.shape[axis], factor) + factor // 2, axis, mode="clip")
     return planes
+
+
+def grid_centres(layout: Layout, box: Box, step: Step) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the predictions that `box`'s pixels show."""
+    rows, columns = centres(box, step, layout.step)
+    return rows.clip(0, layout.shape[0] - 1), columns.clip(0, layout.shape[1] - 1)
+
+
+def by_tile(
+    layout: Layout, box: Box, step: Step
+) -> Iterator[tuple[Box, tuple[slice, slice], np.ndarray, np.ndarray]]:
+    """Each tile that `box` shows, the part of `box` that it fills, and its own rows and columns there.
+
+    Going tile by tile, a coarse view of a large slide never holds the whole grid.
+    """
+    if not box.area:
+        return
+    rows, columns = grid_centres(layout, box, step)
+    spanned = Box(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
+    for tile in spanned.align(layout.tile_px).clip(Box.of(layout.shape)).tiles(layout.tile_px):
+        down, across = between(rows, tile.top, tile.bottom), between(columns, tile.left, tile.right)
+        if rows[down].size and columns[across].size:
+            yield tile, (down, across), rows[down] - tile.top, columns[across] - tile.left

@@ -1,7 +1,7 @@
-"""A result as exports see it: what was found, what was corrected, and how much was analysed."""
+"""A result as one reader sees it at one moment: the model's work, their own, and how much was analysed."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -10,19 +10,26 @@ from typing import Literal
 import numpy as np
 
 from napari_hcrf.errors import SlideError
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, Step
 from napari_hcrf.hcrf.summary import FLAW_WORDS, REASON_WORDS, RESEARCH_USE, Summary
-from napari_hcrf.review.known import CorrectedMask
-from napari_hcrf.review.measuring import Measurer, Measures
+from napari_hcrf.review.figures import Measures
+from napari_hcrf.review.measuring import Measurer
+from napari_hcrf.review.planes import Plane
 from napari_hcrf.review.predictions import Predictions
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf.store.opinion import load_opinion
-from napari_hcrf.store.result import SUFFIX, Result
+from napari_hcrf.store.actions import readers_of
+from napari_hcrf.store.corrections import Corrections
+from napari_hcrf.store.opinion import Opinion, load_opinion
+from napari_hcrf.store.readers import reader_key
+from napari_hcrf.store.result import Result
+from napari_hcrf.store.run import Maps, Run
+from napari_hcrf.store.stamps import touching
 
 AnyResult = Result | str | os.PathLike[str]
 Coverage = Literal["complete", "region", "unfinished", "not-classified"]
 
+LOST_TILES = "Some of the stored predictions are missing, and count as not analysed. Classify again."
 _CAVEATS: dict[Coverage, str] = {
     "region": "Only part of this slide was analysed. Nothing is known about the rest.",
     "unfinished": "The analysis is unfinished. Nothing is known about the parts that it did not reach.",
@@ -30,22 +37,38 @@ _CAVEATS: dict[Coverage, str] = {
 }
 
 
-class Reading:
-    """`slide` is needed only when the result's own record does not lead to it."""
+def threshold_of(run: Run | None, opinion: Opinion) -> float:
+    """The reader's threshold for this run's model, or else the model's own."""
+    return opinion.thresholds.get(run.provenance.model_hash, run.layout.threshold) if run else 0.5
 
-    def __init__(self, result: AnyResult, slide: Slide | None = None) -> None:
+
+class Reading:
+    """`slide` is needed only when the result's record does not lead to it. `run` is a finished run's key."""
+
+    def __init__(
+        self, result: AnyResult, slide: Slide | None = None, reader: str | None = None, run: str | None = None
+    ) -> None:
         self.result = Result(result.path if isinstance(result, Result) else result)
-        self.record = self.result.record
-        self.mask = CorrectedMask(self.result)
-        self.run = self.mask.run
-        self.opinion = load_opinion(self.result.path)
+        self.record, self.run = self.result.record, self.result.run(run)
+        if self.run is not None:
+            made = self.run.provenance
+            self.record = self.record.model_copy(
+                update={"spacing_um": made.spacing_um, "scale_source": made.scale_source}
+            )
+        if slide is not None and slide.fingerprint == self.record.fingerprint:
+            # The old name may be a patient's.
+            self.record = self.record.model_copy(update={"name": slide.name})
+        self.corrections = Corrections(self.result.path, reader)
+        self.reader = self.corrections.reader
+        self.opinion = load_opinion(self.result.path, self.reader)
+        self.threshold = threshold_of(self.run, self.opinion)
         self.requests = self.run.record.requests if self.run else ()
         self.summary: Summary | None = self.run.summary() if self.run else None
         self.bounds = Box.of(self.record.shape)
         self._slide = slide
 
     @property
-    def status(self) -> Coverage:
+    def coverage(self) -> Coverage:
         if self.summary:
             return "complete"
         if not self.requests:
@@ -55,47 +78,76 @@ class Reading:
     @property
     def caveat(self) -> str:
         """Why the absence of tumour in an export may mean nothing; empty when there is no such reason."""
+        caveats = [LOST_TILES] if self.run and self.run.lost_tiles else []
         if self.summary is None:
-            return _CAVEATS[self.status]
-        if self.summary.verdict == "not-assessable":
-            return f"This slide is not assessable. {REASON_WORDS[self.summary.reason]}"
-        caveats = [REASON_WORDS["unreadable"]] if self.summary.unreadable_area_mm2 else []
-        caveats += [
-            f"Some tissue is {FLAW_WORDS[part.flaw]}, and was not judged." for part in self.summary.unjudged
-        ]
+            caveats.append(_CAVEATS[self.coverage])
+        elif self.summary.verdict == "not-assessable":
+            caveats.append(f"This slide is not assessable. {REASON_WORDS[self.summary.reason]}")
+        else:
+            caveats += [REASON_WORDS["unreadable"]] if self.summary.unreadable_area_mm2 else []
+            caveats += [
+                f"Some tissue is {FLAW_WORDS[part.flaw]}, and was not judged."
+                for part in self.summary.unjudged
+            ]
         return " ".join(caveats)
-
-    @property
-    def has_tumour_area(self) -> bool:
-        """False for a slide that is not assessable, unless a person has marked it."""
-        return self.summary is None or self.summary.verdict != "not-assessable" or self.is_marked(self.bounds)
 
     @property
     def notice(self) -> str:
         """What every export says of itself."""
         return f"{self.caveat} {RESEARCH_USE}".strip()
 
-    def analysed(self, tile: Box) -> np.ndarray:
-        """Which pixels of a stored tile were both asked for and finished."""
-        assert self.run is not None
-        layout = self.run.layout
-        analysed = np.zeros(tile.shape, bool)
-        for request in self.requests if layout.scales and not self.run.is_other_stain else ():
-            # A request that ended has also cleared the glass, where no tile runs.
-            if request.summary or self._finished_cells[tile.scale(1 / layout.cell_px).slices].all():
-                analysed |= request.region.mask(tile, layout.step) if request.region else True
-        return analysed
+    @cached_property
+    def readers(self) -> list[str]:
+        return readers_of(self.result.path)
+
+    @property
+    def other_readers(self) -> list[str]:
+        return [name for name in self.readers if reader_key(name) != reader_key(self.reader)]
+
+    @property
+    def has_read(self) -> bool:
+        """Whether this reader has stored anything."""
+        return self.readers != self.other_readers
+
+    @property
+    def reader_caveat(self) -> str:
+        """Says so when this reader has stored nothing and others have, as they may have been meant."""
+        if self.has_read or not self.other_readers:
+            return ""
+        others = ", ".join(map(repr, self.other_readers))
+        return f"It has no work by {self.reader!r}. Choose another reader (--reader) for that of {others}."
+
+    @property
+    def has_model_figures(self) -> bool:
+        """Whether the model's measures are of the whole slide and mean something."""
+        return bool(self.run and self.summary and self.summary.is_assessable and not self.run.lost_tiles)
+
+    @property
+    def has_reader_figures(self) -> bool:
+        """False for a slide that is not assessable, unless the reader has marked it."""
+        if self.run is None or self.run.lost_tiles:
+            return False
+        return self.summary is None or self.summary.is_assessable or self.is_marked(self.bounds)
+
+    def plane(
+        self, values: np.ndarray | None = None, shade: Callable[[Maps], np.ndarray] | None = None
+    ) -> Plane:
+        """The slide as a picture; by default, of `Known` itself."""
+        return Plane(self._predictions, self.threshold, self.corrections, values, shade)
+
+    def known(self, box: Box, step: Step = 1) -> np.ndarray:
+        """What is known at the centres of pixels that span `step` level-0 pixels."""
+        return self.plane().read(box, step)
 
     def measure(self) -> Measures | None:
-        """The attention's regions and the corrected areas, as the viewer lists them."""
-        if self.run is None:
+        """None for a slide that has no run."""
+        if self._predictions is None:
             return None
-        return Measurer(Predictions(self.run), self.mask.corrections).measure(self.mask.threshold)
+        return Measurer(self._predictions, self.corrections).measure(self.threshold, self.opinion.excluded)
 
     def is_marked(self, box: Box) -> bool:
-        """Whether a correction may touch this level-0 box."""
-        top, left, bottom, right = self._marked_boxes
-        return bool(((top < box.bottom) & (left < box.right) & (bottom > box.top) & (right > box.left)).any())
+        """Whether a mark may touch this level-0 box."""
+        return bool(len(touching(self._index, box)))
 
     @contextmanager
     def slide(self) -> Iterator[Slide]:
@@ -117,16 +169,9 @@ class Reading:
         return slide
 
     @cached_property
-    def _finished_cells(self) -> np.ndarray:
-        assert self.run is not None
-        return np.isfinite(self.run.cells().looks[0])
+    def _predictions(self) -> Predictions | None:
+        return Predictions(self.run) if self.run else None
 
     @cached_property
-    def _marked_boxes(self) -> np.ndarray:
-        return self.mask.corrections.index()[:, 1:].T.copy()
-
-
-def find_results(paths: Iterable[Path]) -> list[Path]:
-    """Each path itself, or the results in it when it is a store."""
-    found = [result for path in paths for result in sorted(path.glob(f"*{SUFFIX}")) or [path]]
-    return list(dict.fromkeys(found))
+    def _index(self) -> np.ndarray:
+        return self.corrections.index()

@@ -11,7 +11,7 @@ from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.actions import ActionLog
 from napari_hcrf.store.opinion import load_opinion
-from napari_hcrf.store.result import SUFFIX, Result
+from napari_hcrf.store.result import Result, results_in
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ def settings_for(result: Result | None, settings: Settings) -> Settings:
     return replace(forced, mpp=mpp) if record.scale_source == "mpp" else settings
 
 
-def status_of(result_path: Path) -> SlideStatus:
+def status_of(result_path: Path, reader: str | None = None) -> SlideStatus:
     result = Result(result_path)
     run = result.current_run()
     return SlideStatus(
         result,
         run.summary() if run else None,
-        load_opinion(result.path).verdict,
-        ActionLog(result.path).revision() > 0,
+        load_opinion(result.path, reader).verdict,
+        ActionLog(result.path, reader).revision() > 0,
         result.record.spacing_um is None,
     )
 
@@ -73,18 +73,22 @@ class ResultFinder:
             return Result.for_slide(found.path, slide)
         return found
 
-    def status(self, path: Path) -> SlideStatus:
-        """Changes nothing."""
+    def status(self, path: Path, reader: str | None = None) -> SlideStatus:
+        """How far the slide at a path has come. Changes nothing."""
         with open_slide(path) as slide:
             result = self.find(slide)
-            return status_of(result.path) if result else SlideStatus(needs_scale=slide.spacing_um is None)
+            return (
+                status_of(result.path, reader)
+                if result
+                else SlideStatus(needs_scale=slide.spacing_um is None)
+            )
 
-    def with_marks(self) -> list[Path]:
-        """The results that have corrections."""
+    def with_marks(self, reader: str | None = None) -> list[Path]:
+        """The results that have a reader's marks."""
         marked = []
-        for path in dict.fromkeys([*sorted(self.store.glob(f"*{SUFFIX}")), *self._elsewhere.values()]):
+        for path in dict.fromkeys([*results_in(self.store), *self._elsewhere.values()]):
             try:
-                marked += [path] if ActionLog(path).revision() else []
+                marked += [path] if ActionLog(path, reader).revision() else []
             except HcrfError:
                 marked.append(path)  # Whoever reads it will say what is wrong.
         return marked

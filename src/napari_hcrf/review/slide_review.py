@@ -1,17 +1,25 @@
-"""One slide under review: its result as it now stands on disk, and what a person can do to it."""
+"""One slide under one reader's review: its result as it now stands on disk, and what they can do to it."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
+from napari_hcrf.errors import HcrfError
 from napari_hcrf.geometry import Box, Pair, Step, as_pair
 from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.review import marking
 from napari_hcrf.review.editor import Editor
-from napari_hcrf.review.known import attributed, threshold_of
-from napari_hcrf.review.measuring import Focus, Measurer
+from napari_hcrf.review.figures import Measures
+from napari_hcrf.review.foci import Focus
+from napari_hcrf.review.fragments import Fragment
+from napari_hcrf.review.known import Known
+from napari_hcrf.review.marking import Decision
+from napari_hcrf.review.measuring import Measurer
+from napari_hcrf.review.planes import Plane
 from napari_hcrf.review.predictions import Predictions
+from napari_hcrf.review.reading import threshold_of
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.opinion import Opinion
@@ -21,9 +29,9 @@ from napari_hcrf.store.result import Result
 from napari_hcrf.store.run import Run
 from napari_hcrf.store.stamps import Mark, Stamp
 
-Decision = Literal["accept", "reject", "revert"]
-
 _MAX_AREA_PIXELS = 1 << 26
+_NOTHING_TO_REVIEW = "Nothing was marked: there is no analysed tissue there that lacks your mark."
+_ALREADY_MARKED = "Nothing changed: what you drew there stays. Paint over it, or revert it."
 
 
 class SlideReview:
@@ -32,20 +40,22 @@ class SlideReview:
         self.opinion = Opinion()
         self.predictions: Predictions | None = None
         self.measurer: Measurer | None = None
+        self.watched: str | None = None
+        """The key of a run to show in place of the current one, such as one that is under way."""
         self._loaded: tuple | None = None
 
     def reload(self, afresh: bool = False) -> bool:
         """Take in what is on disk, and tell whether the run or the opinion has changed."""
         self.result.reload()
-        edition = self._edition()
+        key = self.watched or self.result.record.current_run
+        edition = self._edition(key)
         run_changed = afresh or edition != self._loaded
         if run_changed:
-            run = self.result.current_run()
+            run = self.result.find_run(key) if key else None
             self.close()
-            self.predictions = Predictions(run) if run else None
-            self.measurer = (
-                Measurer(self.predictions, Corrections(self.result.path)) if self.predictions else None
-            )
+            if run is not None:
+                self.predictions = Predictions(run)
+                self.measurer = Measurer(self.predictions, Corrections(self.result.path, self.reader))
             self._loaded = edition
         opinion, self.opinion = self.opinion, self.editor.opinion()
         return run_changed or opinion != self.opinion
@@ -56,26 +66,45 @@ class SlideReview:
         self.predictions = self.measurer = None
 
     @property
+    def reader(self) -> str:
+        return self.editor.reader
+
+    @property
     def run(self) -> Run | None:
         return self.predictions.run if self.predictions else None
 
     @property
     def request(self) -> Request | None:
-        """What was asked last."""
-        return self.run.record.requests[-1] if self.run and self.run.record.requests else None
+        """The last that was finished or, if none was, the last that was started."""
+        requests = self.run.record.requests if self.run else ()
+        return next(reversed([each for each in requests if each.summary] or requests), None)
 
     @property
     def summary(self) -> Summary | None:
-        """The answer to what was asked last; None unless it ran to its end."""
         return self.request.summary if self.request else None
 
     @property
     def threshold(self) -> float:
-        return threshold_of(self.run, self.opinion.threshold)
+        return threshold_of(self.run, self.opinion)
+
+    def export_options(self) -> dict[str, Any]:
+        """What makes an export show this slide, this reader and the run on show, once that has a verdict."""
+        return {"slide": self.slide, "reader": self.reader, "run": self.watched if self.summary else None}
 
     def change_opinion(self, **changes: object) -> None:
         self.opinion = self.opinion.model_copy(update=changes)
         self.editor.change_opinion(**changes)
+
+    def set_threshold(self, threshold: float | None) -> None:
+        """Choose the attention's threshold for the model on show; None for the model's own."""
+        if self.run is not None:
+            chosen = self.opinion.thresholds | {self.run.provenance.model_hash: threshold}
+            self.change_opinion(thresholds={model: value for model, value in chosen.items() if value})
+
+    def exclude(self, fragment: Fragment, measures: Measures, excluded: bool) -> None:
+        """Leave a fragment out of the reader's measures, or count it again."""
+        others = [point for point in self.opinion.excluded if measures.fragment_at(point) != fragment]
+        self.change_opinion(excluded=(*others, *[fragment.point] * excluded))
 
     def fields_by_doubt(self) -> list[FieldScore]:
         """Fields that do not overlap, the least certain first."""
@@ -83,34 +112,52 @@ class SlideReview:
             sorted(self.summary.fields if self.summary else (), key=lambda field: abs(field.score - 0.5))
         )
 
-    def decide(self, focus: Focus, threshold: float, decision: Decision) -> None:
-        """Mark exactly a region that was found at this threshold."""
-        # Accepting keeps what was erased from the region, unless that was all of it.
-        accept = Mark.TUMOUR if focus.status == "rejected" else Mark.CONFIRM_TUMOUR
-        mark = {"accept": accept, "reject": Mark.BENIGN, "revert": Mark.REVERT}[decision]
-        if self.run is not None:
-            self.editor.add(decision, compute=partial(marking.over_focus, self.run, threshold, focus, mark))
+    def decide(self, foci: Sequence[Focus], threshold: float, decision: Decision) -> None:
+        """Mark exactly some foci that were found at this threshold, as one action."""
+        if self.run is not None and foci:
+            compute = partial(
+                marking.over_foci, Predictions(self.run), self.editor.corrections, threshold, foci, decision
+            )
+            self.editor.add(decision, compute=compute, if_empty=_ALREADY_MARKED)
 
-    def mark_reviewed(self, area: Region) -> None:
+    def mark_reviewed(self, area: Region, benign: bool = False) -> None:
+        """Make the model's calls in an area the reader's own, or call all of its tissue benign.
+
+        It is benign, too, once the reader has called the slide so: they cannot mean to confirm its foci.
+        """
         if self.run is None:
-            self.mark_area("review", area, Mark.CONFIRM_BENIGN)
-        else:
-            compute = partial(marking.as_shown, area, self.slide.shape, self.run, self.threshold)
-            self.editor.add("review", compute=compute)
+            raise HcrfError("Classify the slide first: only what was analysed can be marked as reviewed.")
+        benign = benign or self.opinion.verdict == "normal"
+        compute = partial(
+            marking.as_reviewed, Predictions(self.run), self.editor.corrections, self.threshold, area, benign
+        )
+        self.editor.add("review", compute=compute, if_empty=_NOTHING_TO_REVIEW)
+
+    def call_benign(self) -> None:
+        """Give the verdict of no carcinoma and mark all analysed tissue benign, as one action."""
+        run, threshold, stored = self.run, self.threshold, self.editor.corrections
+
+        def compute() -> list[Stamp]:
+            if marking.has_mark(stored, Mark.TUMOUR):
+                raise HcrfError("You have marked tumour on this slide. Reject, erase or undo that first.")
+            return list(marking.as_reviewed(Predictions(run), stored, threshold, None, True)) if run else []
+
+        self.editor.add("benign", compute=compute, verdict="normal")
 
     def mark_area(
         self, kind: str, area: Region, mark: Mark, step: int = 1, preview: Stamp | None = None
     ) -> None:
         """One mark over an area: as fine as `step`, or as its size allows."""
-        while marking.bounds(area).clip(Box.of(self.slide.shape)).area > _MAX_AREA_PIXELS * step**2:
+        while area.box.clip(Box.of(self.slide.shape)).area > _MAX_AREA_PIXELS * step**2:
             step *= 2
         compute = partial(marking.over_area, area, self.slide.shape, step, mark)
         self.editor.add(kind, [preview] if preview else [], compute)
 
-    def fill(self, point: Pair, clicked: int, mark: Mark, preview: Stamp) -> None:
-        """Spread a mark from a level-0 point over all that is shown as `clicked`, in view or not.
+    def fill(self, point: Pair, clicked: Known, mark: Mark, preview: Stamp) -> None:
+        """Spread a mark from a level-0 point over all that is known as `clicked`, in view or not.
 
-        It is made no coarser than the predictions, or it would leave a fringe of them behind.
+        So a fill that leaks through a gap stops at the tissue's edge. It is made no coarser than the
+        predictions, or it would leave a fringe of them behind.
         """
         run, threshold, stored = self.run, self.threshold, self.editor.corrections
         step: Step = min(run.layout.step, preview.grid) if run else preview.grid
@@ -118,27 +165,27 @@ class SlideReview:
         seed = int(point[0] / down), int(point[1] / across)
 
         def compute() -> list[Stamp]:
-            predictions = Predictions(run) if run else None
-
-            def matches(box: Box) -> np.ndarray:
-                shown = stored.marks(box, step)
-                if predictions is not None:
-                    shown = attributed(predictions.maps(box, step).attention(threshold), shown)
-                return shown == clicked
-
-            filled = marking.flood(matches, seed, self.slide.shape, step, mark)
+            known = Plane(Predictions(run) if run else None, threshold, stored)
+            filled = marking.flood(
+                lambda box: known.read(box, step) == clicked.value, seed, self.slide.shape, step, mark
+            )
             # On a region's very edge the finer grid may disagree with the screen about what was clicked.
-            return filled if any(stamp.marks.any() for stamp in filled) else [preview]
+            filled = filled if any(stamp.marks.any() for stamp in filled) else [preview]
+            if clicked in (Known.GLASS, Known.NOT_ANALYSED) and marking.reach_edge(filled, self.slide.shape):
+                raise HcrfError(
+                    "That fill would run out over the glass, so it was not made. Close the outline."
+                )
+            return filled
 
         self.editor.add("fill", [preview], compute)
 
-    def _edition(self) -> tuple | None:
-        """Changes whenever the run's record does, which can be too large to read every second."""
+    def _edition(self, key: str | None) -> tuple | None:
+        """Changes whenever a run's record does, which can be too large to read every second."""
         try:
-            stat = (self.result.path / "runs" / str(self.result.record.current_run) / "run.json").stat()
+            stat = (self.result.path / "runs" / str(key) / "run.json").stat()
         except OSError:
             return None
-        return self.result.record.current_run, stat.st_ino, stat.st_mtime_ns, stat.st_size
+        return key, stat.st_ino, stat.st_mtime_ns, stat.st_size
 
 
 def apart(fields: list[FieldScore]) -> list[FieldScore]:

@@ -1,6 +1,7 @@
-"""A person's changes to the attention, kept apart from every prediction, and drawn at any resolution."""
+"""One reader's marks, kept apart from every prediction, and drawn at any resolution."""
 
 import threading
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from cachetools import LRUCache
 
 from napari_hcrf.geometry import Box, Step
 from napari_hcrf.store.actions import ActionLog
+from napari_hcrf.store.stamps import touching
 
 _TILE = 512
 _CACHED_TILES = 128
@@ -19,8 +21,10 @@ class Corrections(ActionLog):
     A drawn tile is kept with the ids of its stamps, so one more stroke costs one more stamp.
     """
 
-    def __init__(self, result_path: Path) -> None:
-        super().__init__(result_path)
+    def __init__(self, result_path: Path, reader: str | None = None, without: Collection[str] = ()) -> None:
+        """`without` names kinds of action to pass over."""
+        super().__init__(result_path, reader)
+        self._without = without
         self._lock = threading.Lock()
         self._indexed: tuple[int, np.ndarray] = (0, np.empty((0, 5), np.int64))
         self._tiles: LRUCache[tuple[Box, Step], tuple[list[int], np.ndarray]] = LRUCache(_CACHED_TILES)
@@ -29,10 +33,10 @@ class Corrections(ActionLog):
         """The marks at the centres of `box`'s pixels, on a grid whose pixels span `step` level-0 pixels."""
         marks = np.zeros(box.shape, np.uint8)
         index = self.index()
-        if not len(_touching(index, box.scale(step))):
+        if not len(touching(index, box.scale(step))):
             return marks
         for tile in box.align(_TILE).tiles(_TILE):
-            if ids := _touching(index, tile.scale(step))[:, 0].tolist():
+            if ids := touching(index, tile.scale(step))[:, 0].tolist():
                 part = tile.clip(box)
                 marks[part.within(box).slices] = self._drawn(tile, step, ids)[part.within(tile).slices]
         return marks
@@ -44,12 +48,13 @@ class Corrections(ActionLog):
     def stamp_ids(self, boxes: list[Box]) -> list[bytes]:
         """For each level-0 box, a value that changes whenever its marks may have, and is empty for none."""
         index = self.index()
-        return [_touching(index, box)[:, 0].tobytes() for box in boxes]
+        return [touching(index, box)[:, 0].tobytes() for box in boxes]
 
     def index(self) -> np.ndarray:
+        """As `stamp_index`, but read again only when the log has changed."""
         revision, index = self._indexed
         while revision != (latest := self.revision()):
-            revision, index = latest, super().index()
+            revision, index = latest, self.stamp_index(self._without)
         self._indexed = revision, index
         return index
 
@@ -65,8 +70,3 @@ class Corrections(ActionLog):
             with self._lock:
                 self._tiles[tile, step] = ids, marks
         return marks
-
-
-def _touching(index: np.ndarray, box: Box) -> np.ndarray:
-    _, top, left, bottom, right = index.T
-    return index[(bottom > box.top) & (right > box.left) & (top < box.bottom) & (left < box.right)]

@@ -27,6 +27,8 @@ class Record(BaseModel):
 class SlideRecord(Record):
     """result.json: which slide this is, and which run is shown."""
 
+    NEWEST: ClassVar[int] = 2
+    format_version: int = NEWEST
     name: str
     path: str | None
     """Where the slide was last opened; None for an array."""
@@ -37,6 +39,7 @@ class SlideRecord(Record):
     spacing_um: Pair | None
     scale_source: ScaleSource | None
     current_run: str | None = None
+    """The run that was finished or chosen last. In version 1, the one that was started last."""
     imported: tuple[str, ...] = ()
     """The annotation files that were imported, which no export may replace."""
 
@@ -90,12 +93,14 @@ class Request(BaseModel):
 class RunRecord(Record):
     """run.json."""
 
-    NEWEST: ClassVar[int] = 2
+    NEWEST: ClassVar[int] = 3
     format_version: int = NEWEST
     provenance: Provenance
     layout: Layout
     requests: tuple[Request, ...] = ()
     """Oldest first."""
+    tiles: tuple[Shape, ...] | None = None
+    """The corners of the tiles that finished requests rest on. Not recorded before version 3."""
 
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)

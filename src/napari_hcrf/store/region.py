@@ -1,10 +1,12 @@
 """The part of a slide that a user asked about."""
 
+import math
+
 import numpy as np
-from PIL import Image, ImageDraw
 from pydantic import BaseModel, ConfigDict, FiniteFloat
 
-from napari_hcrf.geometry import Box, Pair
+from napari_hcrf.geometry import Box, Step
+from napari_hcrf.geometry.raster import inside
 
 
 class Region(BaseModel):
@@ -19,10 +21,21 @@ class Region(BaseModel):
         top, left, bottom, right = box
         return cls(polygons=(((top, left), (top, right), (bottom, right), (bottom, left)),))
 
-    def mask(self, box: Box, step: Pair) -> np.ndarray:
+    @property
+    def box(self) -> Box:
+        """The level-0 pixels that it touches."""
+        return _around(np.concatenate(self.polygons))
+
+    def mask(self, box: Box, step: Step) -> np.ndarray:
         """Which pixels of `box` lie inside, on a grid whose pixels span `step` level-0 pixels."""
-        canvas = Image.new("1", box.shape[::-1])
-        for polygon in self.polygons:
-            corners = np.floor(np.array(polygon) / step) - (box.top, box.left)
-            ImageDraw.Draw(canvas).polygon(corners[:, ::-1].ravel().tolist(), fill=1)
-        return np.array(canvas)
+        mask = np.zeros(box.shape, bool)
+        for polygon in filter(None, self.polygons):
+            corners = np.divide(polygon, step)
+            if (part := _around(corners).clip(box)).area:
+                lines = np.stack([corners, np.roll(corners, -1, axis=0)], axis=1)[..., ::-1]
+                mask[part.within(box).slices] |= inside(lines, part)
+        return mask
+
+
+def _around(corners: np.ndarray) -> Box:
+    return Box(*map(math.floor, corners.min(axis=0)), *map(math.ceil, corners.max(axis=0)))

@@ -2,16 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from napari_hcrf.errors import ResultError
+from napari_hcrf.errors import ResultError, SettingsError
+from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store import records
+from napari_hcrf.store.database import Database
 from napari_hcrf.store.records import Layout, Provenance, SlideRecord
+from napari_hcrf.store.region import Region
 from napari_hcrf.store.run import Run
 
 SUFFIX = ".hcrf"
@@ -19,12 +23,13 @@ _RECORD = "result.json"
 
 
 class Result:
-    """Runs sit in `runs/`, one for each model and settings; a person's work sits beside them."""
+    """Runs sit in `runs/`, one for each model and settings; the readers' work sits beside them."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         if not (self.path / _RECORD).is_file():
             raise ResultError(f"{self.path} is not a result. Give the {SUFFIX} folder that classify wrote.")
+        self._stored: SlideRecord | None = None
         self.reload()
 
     @classmethod
@@ -52,8 +57,7 @@ class Result:
     def _create(cls, store: Path, slide: Slide) -> "Result":
         if (store / _RECORD).is_file():
             raise ResultError(f"{store} is the result of another slide, not a folder for results.")
-        stem = re.sub(r"[^\w-]+", "_", Path(slide.name).stem)[:40]
-        path = store / f"{stem}-{slide.fingerprint[:20]}{SUFFIX}"
+        path = store / f"{result_stem(slide)}{SUFFIX}"
         path.mkdir(exist_ok=True)
         record = SlideRecord(
             name=slide.name,
@@ -69,24 +73,68 @@ class Result:
 
     def reload(self) -> None:
         """Take in what another process has written."""
-        self.record = records.load(SlideRecord, self.path / _RECORD)
+        stored = records.load(SlideRecord, self.path / _RECORD)
+        if stored != self._stored:
+            self._stored = self.record = stored
+            if stored.format_version == 1 and len(list(self.path.glob("runs/*"))) > 1:
+                self._prefer_a_verdict()
 
     def current_run(self) -> Run | None:
-        """The run that was started last."""
+        """The run whose verdict and maps are the slide's."""
         return self.find_run(self.record.current_run) if self.record.current_run else None
 
     def find_run(self, key: str) -> Run | None:
         path = self.path / "runs" / key
         return Run(path) if (path / "run.json").is_file() else None
 
+    def run(self, key: str | None = None) -> Run | None:
+        """The finished run whose key starts so; without a key, the current run."""
+        if key is None:
+            return self.current_run()
+        found = [run for run in self.finished_runs() if run.key.startswith(key)]
+        if len(found) != 1:
+            raise SettingsError(f"{len(found)} finished runs have a key that starts with {key!r}.")
+        return found[0]
+
+    def finished_runs(self) -> list[Run]:
+        """Those with a verdict for the slide or a region, by any release; oldest first."""
+        runs = []
+        for record in self.path.glob("runs/*/run.json"):
+            with suppress(ResultError):  # One damaged run must not hide the others.
+                runs.append(Run(record.parent))
+        finished = [run for run in runs if any(request.summary for request in run.record.requests)]
+        return sorted(finished, key=lambda run: run.provenance.started)
+
     def start_run(self, key: str, provenance: Provenance, layout: Layout) -> Run:
-        """Open the run with this key, or make it, and show it from now on."""
+        """Open the run with this key, or make it. It is shown at once only if that hides no verdict."""
         with self._locked():
             run = self.find_run(key) or Run.create(self.path / "runs" / key, provenance, layout)
-            self._save(
-                current_run=key, spacing_um=provenance.spacing_um, scale_source=provenance.scale_source
-            )
+            shown = self.current_run()
+            if shown is None or not any(request.summary for request in shown.record.requests):
+                self._save(**_showing(run))
         return run
+
+    def finish_run(self, run: Run, region: Region | None, summary: Summary) -> None:
+        """Store a verdict and show its run, unless a region's verdict would hide the whole slide's."""
+        run.note_request(region, summary)
+        with self._locked():
+            shown = self.current_run() if region else None
+            if shown is None or shown.summary() is None:
+                self._save(**_showing(run))
+
+    def choose_run(self, key: str) -> Run:
+        """Make a finished run the current one again."""
+        run = self.run(key)
+        assert run is not None
+        with self._locked():
+            self._save(**_showing(run))
+        return run
+
+    def _prefer_a_verdict(self) -> None:
+        """Undo version 1's way of letting a cancelled or refused run hide a finished one."""
+        whole = {run.key: run for run in self.finished_runs() if run.summary()}
+        if whole and self.record.current_run not in whole:
+            self.record = self.record.model_copy(update=_showing(list(whole.values())[-1]))
 
     def note_import(self, annotation: Path) -> None:
         path = str(annotation.resolve())
@@ -102,5 +150,28 @@ class Result:
             yield
 
     def _save(self, **changes: object) -> None:
-        self.record = self.record.model_copy(update=changes)
+        if self.record.format_version == 1:  # Its threshold is for the run that it shows now.
+            Database(self.path).upgrade()
+        self.record = self.record.model_copy(update=changes | {"format_version": SlideRecord.NEWEST})
         records.save(self.record, self.path / _RECORD)
+        self._stored = self.record
+
+
+def _showing(run: Run) -> dict[str, Any]:
+    made = run.provenance
+    return {"current_run": run.key, "spacing_um": made.spacing_um, "scale_source": made.scale_source}
+
+
+def result_stem(slide: Slide) -> str:
+    """A safe file name from the slide's present name and its fingerprint."""
+    return "-".join([re.sub(r"[^\w-]+", "_", Path(slide.name).stem)[:40], slide.fingerprint[:20]])
+
+
+def results_in(folder: Path) -> list[Path]:
+    """The results in a store. macOS leaves a hidden file beside each on a foreign disk."""
+    return [path for path in sorted(folder.glob(f"*{SUFFIX}")) if not path.name.startswith("._")]
+
+
+def find_results(paths: Iterable[Path]) -> list[Path]:
+    """Each path itself, or the results in it when it is a store."""
+    return list(dict.fromkeys(result for path in paths for result in results_in(path) or [path]))

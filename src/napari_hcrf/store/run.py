@@ -1,7 +1,7 @@
 """The predictions of one model on one slide, filled in tile by tile."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from zarr.codecs import ZstdCodec
 from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.cells import Cells
-from napari_hcrf.hcrf.summary import Summary
+from napari_hcrf.hcrf.summary import VERDICT_WORDS, Summary
 from napari_hcrf.store import records
 from napari_hcrf.store.records import Layout, Provenance, Request, RunRecord
 from napari_hcrf.store.region import Region
@@ -24,6 +24,8 @@ CERTAIN = 1000
 
 GLASS, TISSUE, UNREADABLE = 0, 1, 2
 POTENTIALS = ("pixel unary", "pixel binary", "patch unary", "patch binary")
+
+_ARRAYS = "maps", "potentials", "cells"
 
 
 class Maps(NamedTuple):
@@ -49,33 +51,25 @@ class Run:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._arrays: dict[str, Any] = {}
         self.reload()
 
     @classmethod
     def create(cls, path: Path, provenance: Provenance, layout: Layout) -> "Run":
-        tile, cells = layout.tile_px, layout.tile_px // layout.cell_px
-        arrays = {
-            "maps": (len(Maps._fields), layout.shape, tile, "uint16", 0),
-            "potentials": (len(POTENTIALS), layout.shape, tile, "uint8", 0),
-            "cells": (Cells.planes(len(layout.detectors)), _cell_shape(layout), cells, "float32", np.nan),
-        }
         with records.writing(path):
-            group = zarr.create_group(path, overwrite=True)
-            for name, (planes, shape, chunk, dtype, fill) in arrays.items():
-                group.create_array(
-                    name,
-                    shape=(planes, *shape),
-                    chunks=(planes, chunk, chunk),
-                    dtype=dtype,
-                    fill_value=fill,
-                    compressors=ZstdCodec(level=1, checksum=True),
-                )
-        records.save(RunRecord(provenance=provenance, layout=layout), path / "run.json")
+            zarr.create_group(path, overwrite=True)
+        _create_arrays(path, layout, _ARRAYS)
+        records.save(RunRecord(provenance=provenance, layout=layout, tiles=()), path / "run.json")
         return cls(path)
 
     def reload(self) -> None:
         """Take in requests and summaries that another process has written."""
         self.record = records.load(RunRecord, self.path / "run.json")
+        vars(self).pop("lost_tiles", None)
+
+    @property
+    def key(self) -> str:
+        return self.path.name
 
     @property
     def layout(self) -> Layout:
@@ -89,6 +83,13 @@ class Run:
         """The conclusion for a region or the whole image; None unless that request ran to its end."""
         return next((request.summary for request in self.record.requests if request.region == region), None)
 
+    def in_words(self) -> str:
+        """What tells this run from the slide's others, in a list."""
+        made, whole = self.provenance, self.summary()
+        verdict = VERDICT_WORDS[whole.verdict] if whole else "Regions only"
+        when = f"{made.started.astimezone():%d %b %Y %H:%M}"
+        return f"{made.model}: {verdict} · {made.spacing_um[1]:.3g} µm/px · {when} · {made.software}"
+
     @property
     def is_other_stain(self) -> bool:
         """Whether the whole image was found not to be H&E, and so has no tumour area."""
@@ -96,12 +97,41 @@ class Run:
         return summary is not None and summary.reason == "not-h-and-e" and summary.tumour_area_mm2 is None
 
     def note_request(self, region: Region | None, summary: Summary | None) -> None:
+        """Record that a request has started or, with a summary, finished. A finished one stays finished."""
         with records.writing(self.path), FileLock(self.path / "run.lock"):
             self.reload()
             others = [request for request in self.record.requests if request.region != region]
-            requests = (*others, Request(region=region, summary=summary))
-            self.record = self.record.model_copy(update={"requests": requests})
+            changes: dict[str, object] = {
+                "requests": (*others, Request(region=region, summary=summary or self.summary(region)))
+            }
+            if summary is not None:
+                corners = {tile[:2] for tile in self._written("maps")}
+                changes["tiles"] = tuple(sorted(corners.union(self.record.tiles or ())))
+            self.record = self.record.model_copy(update=changes)
             records.save(self.record, self.path / "run.json")
+
+    def has_tile(self, tile: Box) -> bool:
+        """Whether a tile's maps are on disk."""
+        return self._chunk("maps", tile).exists() and self._array("maps") is not None
+
+    @cached_property
+    def lost_tiles(self) -> set[Box]:
+        """The tiles whose maps a verdict rests on, and are gone. Zarr would read them as all glass."""
+        present = self._written("maps")
+        if self.record.tiles is not None:
+            return {self._tile_at(*corner) for corner in self.record.tiles} - present
+        # Older runs do not list their tiles. If tissue is missing, any absent tile may have held it.
+        lost, whole = self._written("cells") - present, self.summary()
+        if whole is not None and whole.tissue_area_mm2:
+            pixels = sum(np.count_nonzero(self._read("maps", tile)[-1] == TISSUE) for tile in present)
+            if pixels * self.layout.mpp**2 / 1e6 < whole.tissue_area_mm2 * (1 - 1e-4):
+                return set(Box.of(self.layout.shape).tiles(self.layout.tile_px)) - present
+        return lost
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether all that its verdicts rest on is on disk and sound."""
+        return not self.unfinished([self._tile_at(*corner) for corner in self.record.tiles or ()])
 
     def maps(self, box: Box) -> Maps:
         """Of another stain they show the tissue alone, as what a model makes of one means nothing."""
@@ -121,21 +151,32 @@ class Run:
         )
 
     def unfinished(self, tiles: list[Box]) -> list[Box]:
-        """Those of the tiles that have not run, or ran into data that could not be read."""
-        begun = np.isfinite(self.cells().looks[0])
-        return [
-            tile
-            for tile in tiles
-            if not begun[tile.scale(1 / self.layout.cell_px).slices].all()
-            or (self._read("maps", tile)[-1] == UNREADABLE).any()
-        ]
+        """Those of the tiles that have not run, are lost or damaged, or met data that could not be read."""
+
+        def is_finished(tile: Box) -> bool:
+            if not all(
+                self._array(name) is not None and self._chunk(name, tile).exists() for name in _ARRAYS
+            ):
+                return False
+            try:
+                self._read("cells", tile.scale(1 / self.layout.cell_px))
+                self._read("potentials", tile)
+                return not (self._read("maps", tile)[-1] == UNREADABLE).any()
+            except ResultError:
+                return False
+
+        return [tile for tile in tiles if not is_finished(tile)]
+
+    def mend_arrays(self) -> None:
+        """Make anew any array that is gone or cannot be opened, so that tiles can be written."""
+        _create_arrays(self.path, self.layout, [name for name in _ARRAYS if self._array(name) is None])
 
     def write_tile(self, box: Box, maps: Maps, potentials: np.ndarray, cells: Cells) -> None:
-        """Store one whole tile. Its cells go last and mark it as finished."""
+        """Store one whole tile. It is finished once all three of its chunks are there."""
         with records.writing(self.path):
-            self._arrays["maps"][:, *box.slices] = np.stack(maps)
-            self._arrays["potentials"][:, *box.slices] = potentials
-            self._arrays["cells"][:, *box.scale(1 / self.layout.cell_px).slices] = cells.stack()
+            self._array("maps")[:, *box.slices] = np.stack(maps)
+            self._array("potentials")[:, *box.slices] = potentials
+            self._array("cells")[:, *box.scale(1 / self.layout.cell_px).slices] = cells.stack()
 
     def _covered(self, name: str, box: Box) -> np.ndarray:
         planes = self._read(name, box)
@@ -146,25 +187,61 @@ class Run:
         return planes * Region(polygons=polygons).mask(box, self.layout.step)
 
     def _read(self, name: str, box: Box) -> np.ndarray:
-        with self._reading():
-            return np.asarray(self._arrays[name][:, *box.slices])
-
-    @cached_property
-    def _arrays(self) -> dict[str, Any]:
-        with self._reading():
-            return {
-                name: zarr.open_array(self.path / name, mode="r+") for name in ("maps", "potentials", "cells")
-            }
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
+        array = self._array(name)
         try:
-            yield
+            if array is not None:
+                return np.asarray(array[:, *box.slices])
         except (OSError, RuntimeError, ValueError) as error:
             raise ResultError(
-                f"The predictions in {self.path} are damaged. Delete that folder and classify again; "
-                "corrections are kept elsewhere."
+                f"The predictions in {self.path} are damaged. Classify again to mend them."
             ) from error
+        options = _array_options(name, self.layout)
+        return np.full((options["shape"][0], *box.shape), options["fill_value"], options["dtype"])
+
+    def _array(self, name: str) -> Any:
+        """None for one that is gone or cannot be opened, whose tiles then count as never written."""
+        if name not in self._arrays:
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                opened = zarr.open_array(self.path / name, mode="r+")
+                # A chunk's presence is what marks its tile as written.
+                self._arrays[name] = opened.with_config({"write_empty_chunks": True})
+        return self._arrays.get(name)
+
+    def _chunk(self, name: str, tile: Box) -> Path:
+        row, column = (edge // self.layout.tile_px for edge in tile[:2])
+        return self.path / name / f"c/0/{row}/{column}"
+
+    def _written(self, name: str) -> set[Box]:
+        chunks = self.path.glob(f"{name}/c/0/*/*") if self._array(name) is not None else ()
+        places = ((chunk.parent.name, chunk.name) for chunk in chunks)
+        side = self.layout.tile_px
+        return {
+            self._tile_at(int(row) * side, int(column) * side)
+            for row, column in places
+            if (row + column).isdecimal()
+        }
+
+    def _tile_at(self, top: int, left: int) -> Box:
+        return Box.of((self.layout.tile_px,) * 2).shift(top, left).clip(Box.of(self.layout.shape))
+
+
+def _array_options(name: str, layout: Layout) -> dict[str, Any]:
+    tile, cells = layout.tile_px, layout.tile_px // layout.cell_px
+    planes, shape, chunk, dtype, fill = {
+        "maps": (len(Maps._fields), layout.shape, tile, "uint16", 0),
+        "potentials": (len(POTENTIALS), layout.shape, tile, "uint8", 0),
+        "cells": (Cells.planes(len(layout.detectors)), _cell_shape(layout), cells, "float32", np.nan),
+    }[name]
+    return {"shape": (planes, *shape), "chunks": (planes, chunk, chunk), "dtype": dtype, "fill_value": fill}
+
+
+def _create_arrays(path: Path, layout: Layout, names: Iterable[str]) -> None:
+    with records.writing(path):
+        for name in names:
+            options = _array_options(name, layout)
+            zarr.create_array(
+                path / name, compressors=ZstdCodec(level=1, checksum=True), overwrite=True, **options
+            )
 
 
 def _cell_shape(layout: Layout) -> tuple[int, int]:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_hcrf.exchange.export.planes import UNKNOWN
 from napari_hcrf.exchange.importing import OutlineFile
 from napari_hcrf.exchange.importing.classes import listed
 from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, MaskImage
 from napari_hcrf.exchange.importing.outline import Placement
 from napari_hcrf.geometry import Box, Pair
 from napari_hcrf.progress import silent
+from napari_hcrf.review.known import UNKNOWN
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Mark
@@ -61,11 +61,8 @@ class Truth:
         else:
             rest = Label.UNKNOWN if item.label == "abnormal" else Label.BENIGN
         self._labels = np.full(len(Mark), rest, np.uint8)
-        self._labels[[Mark.TUMOUR, Mark.BENIGN, Mark.MODEL_TUMOUR]] = (
-            Label.TUMOUR,
-            Label.BENIGN,
-            Label.UNKNOWN,
-        )
+        self._labels[1:] = Label.UNKNOWN
+        self._labels[[Mark.TUMOUR, Mark.BENIGN]] = Label.TUMOUR, Label.BENIGN
         self._scratch = tempfile.TemporaryDirectory()
         self._marks = Corrections(Path(self._scratch.name))
         if self.has_mask:

@@ -16,7 +16,7 @@ from napari_hcrf.settings import Settings
 from napari_hcrf_training.evaluation import pieces
 from napari_hcrf_training.evaluation.changes import DEGRADATIONS
 from napari_hcrf_training.evaluation.measures import share
-from napari_hcrf_training.observe import Observation, ballot_of
+from napari_hcrf_training.observe import Observation, tally_of
 from napari_hcrf_training.progress import Bars, tracked
 
 _TRIALS = 32
@@ -86,7 +86,7 @@ def _classify(pixels: np.ndarray, settings: Settings) -> tuple[str, str, bool]:
     description = read_description(model_folder(settings.model))
     with tempfile.TemporaryDirectory() as store:
         found = classify_with(pixels, replace(settings, mpp=pieces.MPP, out=Path(store)))
-        score = ballot_of(found).score(description, with_flawed=True) or 0
+        score = tally_of(found).score(description, with_flawed=True) or 0
     return found.verdict, found.reason, score < description.limits_for(found.summary.scales).normal_below
 
 

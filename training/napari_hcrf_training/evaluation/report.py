@@ -12,10 +12,11 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from napari_hcrf.exchange.palette import ATTENTION
+from napari_hcrf.exchange.palette import COLOURS
 from napari_hcrf.geometry import Box, centres
 from napari_hcrf.hcrf.summary import RESEARCH_USE, VERDICT_WORDS
 from napari_hcrf.models.catalogue import model_folder
+from napari_hcrf.review.known import Known
 from napari_hcrf_training.card import TRAINING_FILE
 from napari_hcrf_training.data.truth import Label, Truth
 from napari_hcrf_training.evaluation.evaluate import dice
@@ -101,7 +102,12 @@ def _picture(observation: Observation) -> str:
         box, found = Box.of(slide.shape_at(step)), observation.found
         axes.imshow(slide.read(box, step))
         rows, columns = centres(box, step, found.run.layout.step)
-        outlines = [(found.attention.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), ATTENTION)]
+        outlines = [
+            (
+                found.attention.take(rows, 0, mode="clip").take(columns, 1, mode="clip"),
+                COLOURS[Known.MODEL_TUMOUR],
+            )
+        ]
         if observation.item.mask:
             with closing(Truth(observation.item, slide)) as truth:
                 outlines.append((truth.labels(box, step) == Label.TUMOUR, "black"))

@@ -15,7 +15,7 @@ from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.errors import DataError
 from napari_hcrf_training.evaluation import classical
 from napari_hcrf_training.evaluation.measures import classification_measures, segmentation_measures
-from napari_hcrf_training.observe import ballot_of, confusion, four_potentials, observe
+from napari_hcrf_training.observe import confusion, four_potentials, observe, tally_of
 from napari_hcrf_training.progress import Bars, tracked
 
 _SEGMENTERS = (
@@ -67,7 +67,7 @@ def papers_tables(items: Sequence[Item], settings: Settings, twin: Path, bars: B
     calls, truth = {}, np.array([item.label == "abnormal" for item in fields])
     for name, model in (("With attention", settings.model), ("Without attention", str(twin))):
         tallies = [
-            ballot_of(observe(item, replace(settings, model=model)).found)
+            tally_of(observe(item, replace(settings, model=model)).found)
             for item in tracked(fields, bars, name)
         ]
         for rule, is_abnormal in _ENSEMBLES.items():

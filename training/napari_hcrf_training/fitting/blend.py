@@ -10,7 +10,7 @@ from scipy import special
 from napari_hcrf.geometry import Box, block_sums
 from napari_hcrf.models.description import SIGNET, Description
 from napari_hcrf_training.data.truth import Label, Truth
-from napari_hcrf_training.observe import Observation, ballot_of
+from napari_hcrf_training.observe import Observation, tally_of
 
 _WEIGHTS = np.arange(1, 20) / 20
 _FALSE_ALARMS = 0.005
@@ -55,7 +55,7 @@ def _cells(observations: Sequence[Observation]) -> tuple[list[np.ndarray], list[
     """For each case, (cells, detectors) pixel log odds of its marked tumour; and the same of benign cases."""
     tumour, benign = defaultdict(list), defaultdict(list)
     for each in observations:
-        item, tally = each.item, ballot_of(each.found)
+        item, tally = each.item, tally_of(each.found)
         layout, on_tissue = tally.layout, tally.on_tissue
         shares = tally.cells.shares / np.maximum(tally.tissue / tally.cell_mm2, 1e-3)
         logits = np.moveaxis(special.logit(shares.clip(1e-4, 1 - 1e-4)), 0, -1)

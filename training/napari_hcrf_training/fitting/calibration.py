@@ -12,7 +12,7 @@ from napari_hcrf.models.description import SIGNET, Description, Detector
 from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.errors import DataError
 from napari_hcrf_training.evaluation.measures import segmentation_measures
-from napari_hcrf_training.observe import Observation, ballot_of
+from napari_hcrf_training.observe import Observation, tally_of
 from napari_hcrf_training.recipe import Recipe
 
 _THRESHOLDS = np.arange(10, 91, 2) / 100
@@ -79,7 +79,7 @@ def with_limits(description: Description, recipe: Recipe, observations: Sequence
 
 
 def _ballots(observations: Sequence[Observation]) -> Ballots:
-    tallies = ((each.item, ballot_of(each.found)) for each in observations if each.found.summary.scales)
+    tallies = ((each.item, tally_of(each.found)) for each in observations if each.found.summary.scales)
     return [(item, tally) for item, tally in tallies if tally.votes.any()]
 
 

@@ -6,25 +6,22 @@ import textwrap
 from PIL import Image, ImageDraw, ImageFont
 
 from napari_hcrf.exchange import palette
-from napari_hcrf.exchange.export.overlay import KIND_COLOURS, Overlay
-from napari_hcrf.exchange.export.planes import Kind
+from napari_hcrf.exchange.export.overlay import Overlay
 from napari_hcrf.hcrf.summary import VERDICT_WORDS
-
-KIND_WORDS = {
-    Kind.PREDICTED: "Tumour (model, unreviewed)",
-    Kind.TUMOUR: "Tumour (person)",
-    Kind.BENIGN: "Benign (person)",
-    Kind.NOT_ANALYSED: "Not analysed",
-}
+from napari_hcrf.review.known import KNOWN_WORDS
+from napari_hcrf.store.opinion import OWN_WORDS
 
 _NARROWEST_PX = 640
 
 
 def legend_entries(overlay: Overlay) -> list[tuple[str, str]]:
     """Colour and words for what an overlay has drawn so far."""
-    entries = [(KIND_COLOURS[kind], KIND_WORDS[kind]) for kind in sorted(overlay.kinds_drawn)]
+    entries = [(palette.COLOURS[kind], KNOWN_WORDS[kind]) for kind in sorted(overlay.kinds_drawn)]
     if overlay.style == "heat-map":
-        return [*zip(palette.BAND_COLOURS, palette.BAND_NAMES, strict=True), *entries]
+        return [
+            *zip(palette.BAND_COLOURS, palette.band_names(overlay.reading.threshold), strict=True),
+            *entries,
+        ]
     return entries
 
 
@@ -47,11 +44,9 @@ def with_legend(picture: Image.Image, step: float, overlay: Overlay) -> Image.Im
         strip.add("Probability")
     for colour, words in legend_entries(overlay):
         strip.add(words, colour, strip.em)
-    verdicts = (
-        ("Model", reading.summary and reading.summary.verdict),
-        ("Pathologist", reading.opinion.verdict),
-    )
-    sentences = [f"{who}, whole slide: {VERDICT_WORDS[verdict]}." for who, verdict in verdicts if verdict]
+    sentences = [f"Model, whole slide: {VERDICT_WORDS[reading.summary.verdict]}."] if reading.summary else []
+    if reading.opinion.verdict:
+        sentences.append(f"Reader, whole slide: {OWN_WORDS[reading.opinion.verdict]}.")
     strip.paragraph(" ".join([*sentences, reading.notice]))
     page = Image.new("RGB", (strip.image.width, picture.height + strip.height), "white")
     page.paste(picture)

@@ -1,27 +1,37 @@
 """Regions out, as GeoJSON for QuPath and XML for ASAP. Each one's class says who called it so."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
 import shapely
+from PIL import ImageColor
 
-from napari_hcrf.exchange.export.overlay import KIND_COLOURS
-from napari_hcrf.exchange.export.planes import Kind, probability_plane
+from napari_hcrf.exchange.export.masks import probability_plane
+from napari_hcrf.exchange.export.order import Order
 from napari_hcrf.exchange.export.tracing import sample, trace, without_holes
-from napari_hcrf.exchange.importing.geojson import feature, write_features
 from napari_hcrf.exchange.importing.outline import PREDICTED_CLASS
+from napari_hcrf.exchange.palette import COLOURS
 from napari_hcrf.progress import OnProgress, part
+from napari_hcrf.review.known import Known
 from napari_hcrf.review.reading import Reading
 
 CLASSES = {
-    Kind.PREDICTED: PREDICTED_CLASS,
-    Kind.TUMOUR: "Tumor",
-    Kind.BENIGN: "Benign",
-    Kind.NOT_ANALYSED: "Not analysed",
+    Known.MODEL_TUMOUR: PREDICTED_CLASS,
+    Known.TUMOUR: "Tumor",
+    Known.BENIGN: "Benign",
+    Known.DYSPLASIA: "Dysplasia",
+    Known.UNSURE: "Unsure",
+    Known.NOT_ANALYSED: "Not analysed",
 }
 
 
-def write_geojson(reading: Reading, file: TextIO, progress: OnProgress) -> None:
+def write_geojson(order: Order) -> None:
+    with order.text_file() as file:
+        _write_geojson(order.reading, file, order.progress)
+
+
+def _write_geojson(reading: Reading, file: TextIO, progress: OnProgress) -> None:
     regions = trace(reading, part(progress, 0, 0.7))
     probability = probability_plane(reading)
 
@@ -31,21 +41,26 @@ def write_geojson(reading: Reading, file: TextIO, progress: OnProgress) -> None:
             measured = {}
             if spacing_um := reading.record.spacing_um:
                 measured["Area mm^2"] = float(f"{polygon.area * spacing_um[0] * spacing_um[1] / 1e6:.6g}")
-            if kind == Kind.PREDICTED:
+            if kind == Known.MODEL_TUMOUR:
                 measured["Mean probability"] = round(float(sample(probability, polygon).mean()) / 255, 2)
-            yield feature(polygon, CLASSES[kind], KIND_COLOURS[kind], measured)
+            yield _feature(polygon, CLASSES[kind], COLOURS[kind], measured)
 
-    write_features(features(), reading.notice, file)
+    _write_features(features(), reading.notice, file)
 
 
-def write_asap(reading: Reading, file: TextIO, progress: OnProgress) -> None:
+def write_asap(order: Order) -> None:
+    with order.text_file() as file:
+        _write_asap(order.reading, file, order.progress)
+
+
+def _write_asap(reading: Reading, file: TextIO, progress: OnProgress) -> None:
     """ASAP has no holes, and counts from the corner of the scanner's canvas. No user's text goes in."""
     file.write(f'<?xml version="1.0"?>\n<!-- {reading.notice} -->\n<ASAP_Annotations>\n<Annotations>\n')
     for number, (kind, polygon) in enumerate(trace(reading, progress)):
         for piece in without_holes(polygon):
             file.write(
                 f'<Annotation Name="Annotation {number}" Type="Polygon" PartOfGroup="{CLASSES[kind]}" '
-                f'Color="{KIND_COLOURS[kind]}">\n<Coordinates>\n'
+                f'Color="{COLOURS[kind]}">\n<Coordinates>\n'
             )
             corners = shapely.get_coordinates(piece)[:-1].round().astype(int) + reading.record.origin[::-1]
             file.writelines(
@@ -55,7 +70,27 @@ def write_asap(reading: Reading, file: TextIO, progress: OnProgress) -> None:
             file.write("</Coordinates>\n</Annotation>\n")
     file.write("</Annotations>\n<AnnotationGroups>\n")
     for kind, name in CLASSES.items():
-        file.write(
-            f'<Group Name="{name}" PartOfGroup="None" Color="{KIND_COLOURS[kind]}"><Attributes/></Group>\n'
-        )
+        file.write(f'<Group Name="{name}" PartOfGroup="None" Color="{COLOURS[kind]}"><Attributes/></Group>\n')
     file.write("</AnnotationGroups>\n</ASAP_Annotations>\n")
+
+
+def _feature(
+    geometry: shapely.Polygon, label: str, colour: str, measurements: Mapping[str, float]
+) -> dict[str, Any]:
+    rings = [shapely.get_coordinates(ring).astype(int).tolist() for ring in shapely.get_rings(geometry)]
+    return {
+        "type": "Feature",
+        "geometry": {"type": "Polygon", "coordinates": rings},
+        "properties": {
+            "objectType": "annotation",
+            "classification": {"name": label, "color": ImageColor.getrgb(colour)},
+            "measurements": dict(measurements),
+        },
+    }
+
+
+def _write_features(features: Iterable[dict[str, Any]], description: str, file: TextIO) -> None:
+    file.write(f'{{"type":"FeatureCollection","description":{json.dumps(description)},"features":[')
+    for number, item in enumerate(features):
+        file.write(("," if number else "") + "\n" + json.dumps(item, separators=(",", ":"), allow_nan=False))
+    file.write("\n]}\n")

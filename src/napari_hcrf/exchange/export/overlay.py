@@ -6,21 +6,14 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from napari_hcrf.exchange import palette
-from napari_hcrf.exchange.export.planes import Kind, band_plane, kind_plane
 from napari_hcrf.exchange.formats import Style
-from napari_hcrf.geometry import Box, uniform_value
+from napari_hcrf.geometry import Box, near_edges, uniform_value
 from napari_hcrf.progress import OnProgress, silent
+from napari_hcrf.review.known import Known, table
 from napari_hcrf.review.reading import Reading
 from napari_hcrf.slides.colour import to_display
 from napari_hcrf.slides.salvage import read_what_remains
 from napari_hcrf.slides.slide import Slide
-
-KIND_COLOURS = {
-    Kind.PREDICTED: palette.ATTENTION,
-    Kind.TUMOUR: palette.TUMOUR,
-    Kind.BENIGN: palette.BENIGN,
-    Kind.NOT_ANALYSED: palette.NOT_ANALYSED,
-}
 
 _HATCH_PX = 12
 _PIECE_PX = 1024
@@ -31,8 +24,11 @@ class Overlay:
     def __init__(self, reading: Reading, slide: Slide, style: Style, line_px: int = 3) -> None:
         self.reading, self.slide, self.style, self._line_px = reading, slide, style, line_px
         self._to_display = to_display(slide.source.icc_profile)
-        self.kinds_drawn: set[Kind] = set()
-        self._kinds, self._bands = kind_plane(reading), band_plane(reading)
+        self.kinds_drawn: set[Known] = set()
+        self._kinds = reading.plane(palette.OUTLINED)
+        self._bands = reading.plane(
+            table({}), lambda maps: palette.bands(maps.probability, reading.threshold)
+        )
 
     def picture(
         self, box: Box, sides_px: tuple[int, int], progress: OnProgress = silent
@@ -62,23 +58,23 @@ class Overlay:
         # Lines need the pixels round the box, or each tile would be outlined.
         around = box.grow(self._line_px).clip(self.reading.bounds.scale(1 / step))
         kinds = self._kinds.read(around, step)
-        if uniform_value(kinds) != Kind.NOTHING:
+        if uniform_value(kinds) != 0:
             self._draw(pixels, _enlarged(kinds, zoom), box.scale(zoom), around.scale(zoom))
         return pixels
 
     def _draw(self, pixels: np.ndarray, kinds: np.ndarray, box: Box, around: Box) -> None:
         inner = box.within(around).slices
-        edge = palette.near_edges(kinds, self._line_px)[inner]
-        for kind, colour in KIND_COLOURS.items():
+        edge = near_edges(kinds, self._line_px)[inner]
+        for kind, colour in palette.COLOURS.items():
             inside = kinds[inner] == kind.value
             if not inside.any():
                 continue
             self.kinds_drawn.add(kind)
-            if kind == Kind.NOT_ANALYSED:
+            if kind == Known.NOT_ANALYSED:
                 rows, columns = np.ogrid[box.slices]
                 _tint(pixels, inside, colour, 0.25)
                 _tint(pixels, inside & ((rows + columns) % _HATCH_PX < 2), colour, 0.6)
-            elif kind == Kind.TUMOUR and self.style == "heat-map":
+            elif kind == Known.TUMOUR and self.style == "heat-map":
                 _tint(pixels, inside, colour, palette.OPACITY)
             _tint(pixels, inside & edge, colour, 1)
 
@@ -87,8 +83,8 @@ class Overlay:
         pixels, unreadable = read_what_remains(self.slide, box, (step, step), _SALVAGE_PX)
         pixels = np.require(self._to_display(pixels), requirements=["W", "O"])
         if unreadable.any():
-            self.kinds_drawn.add(Kind.NOT_ANALYSED)
-            _tint(pixels, unreadable, palette.NOT_ANALYSED, 1)
+            self.kinds_drawn.add(Known.NOT_ANALYSED)
+            _tint(pixels, unreadable, palette.COLOURS[Known.NOT_ANALYSED], 1)
         return pixels
 
 

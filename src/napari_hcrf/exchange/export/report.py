@@ -3,18 +3,21 @@
 import base64
 import io
 from datetime import UTC, datetime
-from typing import Any, TextIO
+from typing import Any
 
 import jinja2
 
 from napari_hcrf.exchange.export.legend import legend_entries, scale_bar
+from napari_hcrf.exchange.export.order import Order
 from napari_hcrf.exchange.export.overlay import Overlay
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.summary import NOT_LOOKED_FOR, REASON_WORDS, RESEARCH_USE, VERDICT_WORDS
 from napari_hcrf.progress import OnProgress, part, silent
-from napari_hcrf.review.measuring import Focus, Measures
+from napari_hcrf.review.figures import Measures
+from napari_hcrf.review.foci import Focus
 from napari_hcrf.review.reading import Reading
 from napari_hcrf.review.slide_review import apart
+from napari_hcrf.store.opinion import OWN_WORDS, verdict_history
 
 _MOST_REGIONS = 4
 _LEAST_REGION_UM = 300
@@ -22,7 +25,12 @@ _OVERVIEW_SIDES_PX = 800, 1600
 _REGION_SIDES_PX = 320, 640
 
 
-def write_report(reading: Reading, file: TextIO, progress: OnProgress) -> None:
+def write_report(order: Order) -> None:
+    with order.text_file() as file:
+        file.write(_page(order.reading, order.progress))
+
+
+def _page(reading: Reading, progress: OnProgress) -> str:
     measures = reading.measure()
     with reading.slide() as slide:
         overlay, close_up = Overlay(reading, slide, "heat-map"), Overlay(reading, slide, "outlines", 4)
@@ -37,22 +45,23 @@ def write_report(reading: Reading, file: TextIO, progress: OnProgress) -> None:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    page = environment.get_template("report.html").render(
+    return environment.get_template("report.html").render(
         reading=reading,
         measures=measures,
         overview=overview,
         regions=regions,
         legend=legend_entries(overlay),
         verdicts=VERDICT_WORDS,
+        own_words=OWN_WORDS,
+        earlier=verdict_history(reading.result.path, reading.reader)[:-1],
         reasons=REASON_WORDS,
         limits=f"{RESEARCH_USE} {NOT_LOOKED_FOR}",
         now=datetime.now(UTC),
     )
-    file.write(page)
 
 
 def _top_regions(reading: Reading, measures: Measures | None) -> list[tuple[Box, str]]:
-    """The attention's regions, rejected ones last; or, where it has none, the worst fields."""
+    """The foci, rejected ones last; or, where it has none, the worst fields."""
     if measures and measures.foci:
         foci = sorted(measures.foci, key=lambda focus: focus.status == "rejected")
         return [(focus.box, _caption(focus)) for focus in foci]
@@ -62,7 +71,9 @@ def _top_regions(reading: Reading, measures: Measures | None) -> list[tuple[Box,
 
 def _caption(focus: Focus) -> str:
     status = "not reviewed" if focus.status == "open" else focus.status
-    return f"{focus.area_mm2:.3g} mm², peak {focus.score:.2f}, {status}"
+    return (
+        f"Fragment {focus.fragment}, {focus.length_mm:.2g} mm{', signet ring cells' * focus.signet}, {status}"
+    )
 
 
 def _square(box: Box, reading: Reading) -> Box:

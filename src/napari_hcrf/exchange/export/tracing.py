@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from napari_hcrf.exchange.export.planes import Kind, Plane, kind_plane
+from napari_hcrf.exchange import palette
 from napari_hcrf.geometry import Box, uniform_value
 from napari_hcrf.geometry.raster import Raster, bounds
 from napari_hcrf.progress import OnProgress
+from napari_hcrf.review.known import Known
+from napari_hcrf.review.planes import Plane
 from napari_hcrf.review.reading import Reading
 
 _WINDOW_PX = 2048
@@ -18,16 +20,16 @@ _SAMPLES = 128**2
 
 
 class Traced(NamedTuple):
-    kind: Kind
+    kind: Known
     polygon: shapely.Polygon
     """Valid, with whole-number corners in level-0 pixels."""
 
 
 def trace(reading: Reading, progress: OnProgress) -> list[Traced]:
     """Every connected region of one kind, from the top of the slide down."""
-    kinds = kind_plane(reading)
+    kinds = reading.plane(palette.OUTLINED)
     whole: list[Traced] = []
-    cut: dict[Kind, list[shapely.Polygon]] = defaultdict(list)
+    cut: dict[Known, list[shapely.Polygon]] = defaultdict(list)
     for box in reading.bounds.tiles(_WINDOW_PX):
         progress(box.top / reading.bounds.bottom)
         for region in _regions(kinds.read(box), box):
@@ -44,7 +46,7 @@ def trace(reading: Reading, progress: OnProgress) -> list[Traced]:
 
 def _regions(kinds: np.ndarray, box: Box) -> list[Traced]:
     if (only := uniform_value(kinds)) is not None:
-        return [Traced(Kind(only), shapely.box(box.left, box.top, box.right, box.bottom))] if only else []
+        return [Traced(Known(only), shapely.box(box.left, box.top, box.right, box.bottom))] if only else []
     # Predictions are coarser than the slide, so most rows and columns repeat the last and can go.
     rows = np.flatnonzero(np.r_[True, (kinds[1:] != kinds[:-1]).any(axis=1)])
     kinds = kinds[rows]
@@ -52,7 +54,7 @@ def _regions(kinds: np.ndarray, box: Box) -> list[Traced]:
     kinds = kinds[:, columns]
     ys, xs = np.r_[rows + box.top, box.bottom], np.r_[columns + box.left, box.right]
     regions = []
-    for kind in list(Kind)[1:]:
+    for kind in palette.COLOURS:
         if (inside := kinds == kind.value).any():
             lines = np.concatenate([_runs(inside, ys, xs), _runs(inside.T, xs, ys)[..., ::-1]])
             faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(lines)))

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from napari_hcrf.errors import ExchangeError
-from napari_hcrf.exchange.export.planes import Kind, kind_plane
 from napari_hcrf.exchange.importing.classes import chosen_marks, default_marks, listed
 from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, MaskImage
 from napari_hcrf.exchange.importing.outline import Outline, Placement
 from napari_hcrf.exchange.importing.outlines import OUTLINE_SUFFIXES, read_outlines, refuse_off_slide
+from napari_hcrf.exchange.palette import OUTLINED
 from napari_hcrf.geometry import Box, uniform_value
 from napari_hcrf.geometry.raster import Raster, bounds
 from napari_hcrf.progress import OnProgress, part, silent
+from napari_hcrf.review.known import Known
 from napari_hcrf.review.reading import AnyResult, Reading
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.stamps import Mark, Stamp
@@ -30,11 +31,12 @@ def import_annotation(
     *,
     tumour: Collection[str] = (),
     benign: Collection[str] = (),
+    reader: str | None = None,
     slide: Slide | None = None,
     progress: OnProgress = silent,
 ) -> str:
     """Import the named classes, or else those that plainly mean tumour or benign. Returns what was taken."""
-    pending = Import(result, annotation, slide, part(progress, 0, 0.4))
+    pending = Import(result, annotation, slide, part(progress, 0, 0.4), reader)
     return pending.apply(chosen_marks(pending.defaults, tumour, benign), part(progress, 0.4, 0.6))
 
 
@@ -47,13 +49,14 @@ class Import:
         path: str | os.PathLike[str],
         slide: Slide | None = None,
         progress: OnProgress = silent,
+        reader: str | None = None,
     ) -> None:
         self.path = Path(path)
         suffix = self.path.suffix.lower()
         if suffix not in IMPORT_SUFFIXES:
             raise ExchangeError(f"{self.path.name} is not an annotation file: {', '.join(IMPORT_SUFFIXES)}.")
-        self._findings = Reading(result, slide)
-        placement = _placement(self._findings, hamamatsu=suffix == ".ndpa")
+        self._reading = Reading(result, slide, reader)
+        placement = _placement(self._reading, hamamatsu=suffix == ".ndpa")
         self._source = (MaskImage if suffix in MASK_SUFFIXES else OutlineFile)(self.path, placement, progress)
         self.defaults: dict[str, Mark] = self._source.defaults
         self.is_empty = self._source.is_empty
@@ -68,19 +71,19 @@ class Import:
                 f"No class of {self.path.name} plainly means tumour or benign. It has {listed(marks)}. "
                 "Name the ones to take with --tumour or --benign."
             )
-        self._findings.result.note_import(self.path)
+        self._reading.result.note_import(self.path)
         stamps = self._without_known(self._source.stamps(marks, progress))
-        self._findings.mask.corrections.add("import", stamps)
+        self._reading.corrections.add("import", stamps, self.path.name)
         return self._account(marks)
 
     def _without_known(self, stamps: Iterator[Stamp]) -> Iterator[Stamp]:
         """A prediction never replaces a person's mark, nor pins down what the model already shows."""
-        kinds = kind_plane(self._findings)
+        kinds = self._reading.plane(OUTLINED)
         for stamp in stamps:
             if (predicted := stamp.marks == Mark.MODEL_TUMOUR.value).any():
                 present = kinds.read(stamp.extent, stamp.grid)
-                if uniform_value(present) not in (Kind.NOTHING, Kind.NOT_ANALYSED):
-                    known = (present != Kind.NOTHING.value) & (present != Kind.NOT_ANALYSED.value)
+                if uniform_value(present) not in (0, Known.NOT_ANALYSED):
+                    known = (present != 0) & (present != Known.NOT_ANALYSED.value)
                     stamp = stamp._replace(marks=stamp.marks * ~(predicted & known))
             yield stamp
 

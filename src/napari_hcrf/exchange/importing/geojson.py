@@ -1,11 +1,10 @@
 """GeoJSON as QuPath reads and writes it: level-0 pixels from the corner of the scanned area."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TextIO
+from collections.abc import Iterator
+from typing import Any
 
 import shapely
-from PIL import ImageColor
 
 from napari_hcrf.exchange.importing.outline import UNCLASSIFIED, Outline, UnusableError, polygon
 
@@ -56,25 +55,3 @@ def _areas(geometry: Any) -> Iterator[shapely.Geometry]:
         yield shapely.Polygon()
     else:
         raise UnusableError("is JSON, but not GeoJSON")
-
-
-def feature(
-    geometry: shapely.Polygon, label: str, colour: str, measurements: Mapping[str, float]
-) -> dict[str, Any]:
-    rings = [shapely.get_coordinates(ring).astype(int).tolist() for ring in shapely.get_rings(geometry)]
-    return {
-        "type": "Feature",
-        "geometry": {"type": "Polygon", "coordinates": rings},
-        "properties": {
-            "objectType": "annotation",
-            "classification": {"name": label, "color": ImageColor.getrgb(colour)},
-            "measurements": dict(measurements),
-        },
-    }
-
-
-def write_features(features: Iterable[dict[str, Any]], description: str, file: TextIO) -> None:
-    file.write(f'{{"type":"FeatureCollection","description":{json.dumps(description)},"features":[')
-    for number, item in enumerate(features):
-        file.write(("," if number else "") + "\n" + json.dumps(item, separators=(",", ":"), allow_nan=False))
-    file.write("\n]}\n")

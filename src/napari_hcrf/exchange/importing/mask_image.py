@@ -7,11 +7,11 @@ import numpy as np
 
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.export.picture import SOFTWARE
-from napari_hcrf.exchange.export.planes import UNKNOWN
 from napari_hcrf.exchange.importing.mask_file import open_mask
 from napari_hcrf.exchange.importing.outline import Placement, UnusableError
 from napari_hcrf.geometry import Box, uniform_value
 from napari_hcrf.progress import OnProgress
+from napari_hcrf.review.known import UNKNOWN
 from napari_hcrf.store.stamps import Mark, Stamp
 
 MASK_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp")

@@ -1,6 +1,6 @@
 """What each overlay layer shows, drawn from the store for one window. Nothing here touches Qt."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -8,37 +8,53 @@ import numpy as np
 from scipy.special import expit
 
 from napari_hcrf.exchange import palette
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, near_edges, on_grid
+from napari_hcrf.gui.layers import outlines
 from napari_hcrf.gui.layers.view import Window
 from napari_hcrf.hcrf.summary import FLAW_WORDS
-from napari_hcrf.review.known import attributed, grid_centres
-from napari_hcrf.review.measuring import Focus
+from napari_hcrf.review.foci import Focus, covered_by
+from napari_hcrf.review.known import CLASSES, KNOWN_WORDS, Known, is_any, model_calls, table, with_marks
+from napari_hcrf.review.predictions import UNFIT, UNSEEN, grid_centres
 from napari_hcrf.review.slide_review import SlideReview, apart
 from napari_hcrf.store.run import CERTAIN, POTENTIALS, TISSUE, UNREADABLE, Maps
-from napari_hcrf.store.stamps import Mark
 
 PROBABILITY, ATTENTION, CHANGES, NOT_JUDGED = "Probability", "Attention", "My changes", "Not judged"
 
-# The attention layer holds Marks, and these. napari skips pixels that already have the brush's value, so
-# the tools paint values that are never drawn: then all of a stroke is the person's, wherever it falls.
-ERASED, WET_TUMOUR, WET_BENIGN, CHOSEN = 4, 5, 6, 7
-OUTLINE = 8
-"""Added to the mark of a pixel on an edge. napari's own contours are too slow to follow the view."""
+HEAT_CHOICES = {"Heat at low power": (True, False), "Heat always": (True, True), "No heat": (False, False)}
+"""Whether the heat map shows at low power, and at high."""
+
+# The attention layer holds `Known`, plus one of these.
+OUTLINE = 16
+"""On an edge. napari's own contours are too slow to follow the view."""
+FAINT = 32
+"""Inside an outline at high power, where a tint would wash out the stain."""
+WET = 48
+"""Just painted. napari skips pixels that have the brush's value, so that value is never drawn."""
+ERASED, CHOSEN = 64, 80
 
 _LINE_PX = 2
 _LOW = len(palette.BAND_COLOURS) + 1
 _FLAW_VALUES = {flaw: value for value, flaw in enumerate(FLAW_WORDS, 1)}
 _FAINT_GREY = "#50505080"
+_DRAWN = (*CLASSES, Known.MODEL_TUMOUR)
+_OUTLINED = table({known: known for known in _DRAWN})
+
+
+class Style(NamedTuple):
+    chosen: Sequence[Focus]
+    is_high_power: bool
+    heat_shown: bool
+    marks_shown: bool
 
 
 class Drawing:
     """The layers of one window. It is made in the window's thread and drawn in another."""
 
-    def __init__(self, review: SlideReview, window: Window, chosen: Focus | None, marks_shown: bool) -> None:
-        self.window, self.version = window, review.editor.version
+    def __init__(self, review: SlideReview, window: Window, style: Style) -> None:
+        self.window, self.style, self.version = window, style, review.editor.version
         self.layers: dict[str, np.ndarray] = {}
         self.predictions, self.threshold, self.summary = review.predictions, review.threshold, review.summary
-        self.chosen, self.marks_shown, self._editor = chosen, marks_shown, review.editor
+        self._editor = review.editor
 
     def draw(self, names: Iterable[str]) -> "Drawing":
         self.layers = {name: OVERLAYS[name].draw(self).astype(np.uint8, copy=False) for name in names}
@@ -49,42 +65,56 @@ class Drawing:
 
     @cached_property
     def maps(self) -> Maps:
-        return self.predictions.maps(*self.window) if self.predictions else Maps(*[self.blank()] * 3)
+        if self.predictions is None:
+            return Maps(self.blank(), self.blank(), self.blank() + np.uint8(UNSEEN))
+        return self.predictions.maps(*self.window)
 
     @cached_property
-    def attention(self) -> np.ndarray:
-        return self.maps.attention(self.threshold) if self.predictions else self.blank().view(bool)
+    def calls(self) -> np.ndarray:
+        """What is known without the reader's marks."""
+        if self.predictions is None:
+            return self.blank() + np.uint8(Known.NOT_ANALYSED)
+        return model_calls(self.maps, self.threshold)
 
     @cached_property
-    def marks(self) -> np.ndarray:
-        return self._editor.marks(*self.window)
+    def known(self) -> np.ndarray:
+        return with_marks(self.calls, self._editor.marks(*self.window))
 
     @cached_property
     def potentials(self) -> np.ndarray:
         return self.predictions.potentials(*self.window) if self.predictions else np.stack([self.blank()] * 4)
 
+    def outlined(self) -> np.ndarray:
+        """What is outlined, without the steps of the predictions' grid once those would show."""
+        fine, (box, step) = _OUTLINED[self.known], self.window
+        if self.predictions is None or (grid := self.predictions.layout.step)[0] < 1.9 * step:
+            return fine
+        around = on_grid(box.scale(step), grid).grow(outlines.MARGIN)
+        calls = model_calls(self.predictions.maps(around, grid), self.threshold)
+        coarse = _OUTLINED[with_marks(calls, self._editor.marks(around, grid))]
+        return outlines.smoothed(fine, self.window, coarse, around, grid)
+
 
 def _probability(drawing: Drawing) -> np.ndarray:
-    """It makes way for a person's marks while those show, or the eraser would seem to do nothing."""
-    bands = palette.bands(drawing.maps.probability)
-    if not drawing.marks_shown:
-        return bands
-    return bands * ((drawing.marks != Mark.TUMOUR.value) & (drawing.marks != Mark.BENIGN.value))
+    """The heat map. It makes way for the reader's marks, or the eraser would seem to do nothing."""
+    bands = palette.bands(drawing.maps.probability, drawing.threshold) * drawing.style.heat_shown
+    return bands * ~is_any(drawing.known, CLASSES) if drawing.style.marks_shown else bands
 
 
 def _attention(drawing: Drawing) -> np.ndarray:
-    marks = attributed(drawing.attention, drawing.marks)
-    shown = marks + (palette.near_edges(marks, _LINE_PX) & (marks != Mark.NONE.value)) * np.uint8(OUTLINE)
-    if drawing.chosen is not None:
-        chosen = drawing.chosen.covers(*drawing.window) & drawing.attention
-        shown[palette.near_edges(chosen, _LINE_PX) & ~chosen & (marks == Mark.NONE.value)] = CHOSEN
+    outlined, style = drawing.outlined(), drawing.style
+    shown = drawing.known + np.uint8(FAINT * style.is_high_power)
+    edge = near_edges(outlined, _LINE_PX) & (outlined > 0)
+    shown[edge] = outlined[edge] + np.uint8(OUTLINE)
+    if style.chosen:
+        chosen = covered_by(style.chosen, *drawing.window) & (drawing.calls == Known.MODEL_TUMOUR.value)
+        shown[near_edges(chosen, 1) & ~chosen & (outlined == 0) & (not style.is_high_power)] = CHOSEN
     return shown
 
 
 def _changes(drawing: Drawing) -> np.ndarray:
-    return drawing.marks * (
-        drawing.marks == np.where(drawing.attention, np.uint8(Mark.BENIGN), np.uint8(Mark.TUMOUR))
-    )
+    agreeing = np.where(drawing.calls == Known.MODEL_TUMOUR.value, Known.TUMOUR.value, Known.BENIGN.value)
+    return drawing.known * (is_any(drawing.known, CLASSES) & (drawing.known != agreeing))
 
 
 def _potential(index: int, drawing: Drawing) -> np.ndarray:
@@ -127,7 +157,7 @@ def _not_judged(drawing: Drawing) -> np.ndarray:
         for box in (Box(*each).scale(1 / step).clip(window) for each in part.boxes):
             if box.area:
                 shown[box.within(window).slices] = _FLAW_VALUES[part.flaw]
-    return shown + (palette.near_edges(shown, _LINE_PX) & (shown > 0)) * np.uint8(OUTLINE)
+    return shown + (near_edges(shown, _LINE_PX) & (shown > 0)) * np.uint8(OUTLINE)
 
 
 class LayerKind(NamedTuple):
@@ -140,22 +170,15 @@ class LayerKind(NamedTuple):
 
 
 _BANDS = dict(enumerate(palette.BAND_COLOURS, 1))
-_BAND_NAMES = {0: "under 0.5"} | dict(enumerate(palette.BAND_NAMES, 1))
-_FILLS = {Mark.TUMOUR: "60", Mark.BENIGN: "28", Mark.MODEL_TUMOUR: "10"}
-_MARK_NAMES = {
-    Mark.NONE: "no attention, not reviewed",
-    Mark.TUMOUR: "tumour, marked by a person",
-    Mark.BENIGN: "benign, marked by a person",
-    Mark.MODEL_TUMOUR: "the model's attention, not reviewed",
-}
+_BAND_NAMES = {0: "under 0.5"} | dict(enumerate(palette.band_names(0.5), 1))
+_TINTS = {Known.BENIGN: ("14", "00"), Known.MODEL_TUMOUR: ("10", "00")}
 _ATTENTION_COLOURS = {
-    **{int(mark): colour + _FILLS[mark] for mark, colour in palette.MARK_COLOURS.items()},
-    **{mark + OUTLINE: colour for mark, colour in palette.MARK_COLOURS.items()},
-    ERASED: "transparent",
-    WET_TUMOUR: palette.TUMOUR + "a0",
-    WET_BENIGN: palette.BENIGN + "a0",
-    CHOSEN: "#000000",
-}
+    known + added: palette.COLOURS[known] + alpha
+    for known in _DRAWN
+    for added, alpha in zip(
+        (0, FAINT, OUTLINE, WET), (*_TINTS.get(known, ("38", "0c")), "", "70"), strict=True
+    )
+} | {ERASED: "transparent", CHOSEN: "#000000"}
 _POTENTIAL_HINTS = (
     "Each pixel's own probability.",
     "The same, averaged over each pixel's neighbours.",
@@ -166,9 +189,10 @@ _POTENTIAL_HINTS = (
 OVERLAYS: dict[str, LayerKind] = {
     "Tissue analysed": LayerKind(
         lambda drawing: drawing.maps.content,
-        {TISSUE: palette.BAND_COLOURS[2], UNREADABLE: palette.NOT_ANALYSED},
+        {TISSUE: palette.BAND_COLOURS[2], UNREADABLE: palette.COLOURS[Known.NOT_ANALYSED]},
         0.4,
-        {0: "not analysed", TISSUE: "analysed", UNREADABLE: "could not be read"},
+        {0: "glass", TISSUE: "analysed", UNREADABLE: "could not be read"}
+        | dict.fromkeys((UNSEEN, UNFIT), "not analysed"),
         "Green was analysed; dark grey could not be read.",
     ),
     **{
@@ -186,7 +210,7 @@ OVERLAYS: dict[str, LayerKind] = {
         _probability,
         _BANDS,
         palette.OPACITY,
-        _BAND_NAMES,
+        {},
         "The four potentials together. Hide Attention to see it under your marks.",
     ),
     "CPEL fields": LayerKind(
@@ -199,7 +223,7 @@ OVERLAYS: dict[str, LayerKind] = {
     NOT_JUDGED: LayerKind(
         _not_judged,
         {
-            value + edge: palette.NOT_ANALYSED + alpha
+            value + edge: palette.COLOURS[Known.NOT_ANALYSED] + alpha
             for value in _FLAW_VALUES.values()
             for edge, alpha in ((0, "38"), (OUTLINE, ""))
         },
@@ -213,16 +237,16 @@ OVERLAYS: dict[str, LayerKind] = {
     ),
     CHANGES: LayerKind(
         _changes,
-        {Mark.TUMOUR: palette.TUMOUR, Mark.BENIGN: palette.BENIGN},
+        {known: palette.COLOURS[known] for known in CLASSES},
         0.8,
-        {0: "unchanged", Mark.TUMOUR: "tumour added", Mark.BENIGN: "attention removed"},
+        {0: "unchanged"} | {known: KNOWN_WORDS[known] for known in CLASSES},
         "Where your marks disagree with the model.",
     ),
     ATTENTION: LayerKind(
         _attention,
         _ATTENTION_COLOURS,
         1.0,
-        {mark + edge: words for mark, words in _MARK_NAMES.items() for edge in (0, OUTLINE)},
+        {known + added: words for known, words in KNOWN_WORDS.items() for added in (0, FAINT, OUTLINE)},
         "The model's attention with your corrections. This is the layer to paint on.",
     ),
 }

@@ -4,6 +4,7 @@ napari cannot paint on a pyramid, and reads one in the window's own thread. So e
 that covers the view at the screen's resolution, and is drawn again in the background when the view moves.
 """
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,15 +14,17 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest, delay
-from napari_hcrf.gui.layers.drawing import ATTENTION, OVERLAYS, Drawing
+from napari_hcrf.gui.layers.drawing import ATTENTION, HEAT_CHOICES, OVERLAYS, PROBABILITY, Drawing, Style
 from napari_hcrf.gui.layers.label_layers import fill_layer, new_layer
 from napari_hcrf.gui.layers.painting import Painter
 from napari_hcrf.gui.layers.view import View, Window
-from napari_hcrf.review.measuring import Focus
+from napari_hcrf.review.foci import Focus
 from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.store.run import CERTAIN, TISSUE
 
 RESULT_KEY = "hcrf_result"
+HIGH_POWER = 4
+"""From this magnification on, cells can be made out."""
 
 
 class Overlays(QObject):
@@ -29,18 +32,22 @@ class Overlays(QObject):
     edited = Signal()
     failed = Signal(str)
 
-    def __init__(self, parent: QObject, viewer: Any) -> None:
+    def __init__(self, parent: QObject, viewer: Any, power: Callable[[], float | None]) -> None:
+        """`power` gives the view's magnification."""
         super().__init__(parent)
-        self.viewer = viewer
+        self.viewer, self._power = viewer, power
+        self.heat = next(iter(HEAT_CHOICES))
         self.layers: dict[str, Labels] = {}
         self.painter: Painter | None = None
-        self.chosen: Focus | None = None
+        self._chosen: Sequence[Focus] = ()
         self.drawing: Drawing | None = None
         """What is on screen."""
         self._shown: tuple[SlideReview, View] | None = None
         self._window: Window | None = None
         self._held: Drawing | None = None
         self._hidden: list[str] = []
+        self._removed: set[str] = set()
+        self._was_high_power = False
         self._drawer = Latest(self)
         self._drawer.done.connect(self._show)
         self._drawer.failed.connect(self.failed)
@@ -74,9 +81,30 @@ class Overlays(QObject):
             self._restack()
             self.redraw()
 
+    @property
+    def are_hidden(self) -> bool:
+        return bool(self.layers) and not any(layer.visible for layer in self.layers.values())
+
+    def ring(self, foci: Sequence[Focus]) -> None:
+        """Draw a ring round these foci, and no others."""
+        self._chosen = foci
+        self.redraw()
+
+    def set_heat(self, choice: str) -> None:
+        """`choice` is a key of HEAT_CHOICES."""
+        self.heat = choice
+        self.add(PROBABILITY)
+        self.redraw()
+
+    def offer(self, name: str) -> None:
+        """Add a layer, unless the reader has hidden or removed it on this slide or an earlier one."""
+        if name not in self.layers and name not in self._removed:
+            self.add(name)
+
     def add(self, name: str) -> None:
         if self._shown is None:
             return
+        self._removed.discard(name)
         if name not in self.layers:
             selected = self.viewer.layers.selection.active
             layer = self.layers[name] = new_layer(name)
@@ -131,8 +159,10 @@ class Overlays(QObject):
         assert self._shown is not None
         review, view = self._shown
         self._window = view.window(self._window)
+        self._was_high_power = high = self._is_high_power()
+        marks_shown = ATTENTION in self.layers and self.layers[ATTENTION].visible
         return Drawing(
-            review, self._window, self.chosen, ATTENTION in self.layers and self.layers[ATTENTION].visible
+            review, self._window, Style(self._chosen, high, HEAT_CHOICES[self.heat][high], marks_shown)
         )
 
     def _show(self, drawing: Drawing | None) -> None:
@@ -152,7 +182,7 @@ class Overlays(QObject):
         for name in drawing.layers.keys() & self.layers.keys():
             fill = partial(fill_layer, self.layers[name], drawing.layers[name], placement)
             if name == ATTENTION and self.painter is not None:
-                self.painter.hold(review, drawing.window, fill)
+                self.painter.hold(review, drawing, fill)
             else:
                 fill()
 
@@ -177,8 +207,14 @@ class Overlays(QObject):
             self._following.start()
 
     def _follow(self) -> None:
-        if self._shown is not None and self._shown[1].window(self._window) != self._window:
+        if self._shown is not None and (
+            self._shown[1].window(self._window) != self._window
+            or self._is_high_power() != self._was_high_power
+        ):
             self.redraw()
+
+    def _is_high_power(self) -> bool:
+        return (self._power() or 0) >= HIGH_POWER
 
     def _before_stroke(self, viewer: Any, _: object) -> None:
         """A stroke right after a pan must not land on the window of the last view."""
@@ -209,6 +245,8 @@ class Overlays(QObject):
 
     def _on_removed(self, event: Any) -> None:
         for name in [name for name, layer in self.layers.items() if layer is event.value]:
+            if self._shown is not None:
+                self._removed.add(name)
             self.layers.pop(name).events.visible.disconnect(self._on_visible)
             if name == ATTENTION and self.painter is not None:
                 self.painter.close()

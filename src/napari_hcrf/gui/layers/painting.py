@@ -1,7 +1,6 @@
 """Turns what napari's brush, eraser, polygon and fill do to the attention layer into stored corrections.
 
 Strokes are found by comparing the layer with what was last drawn, which needs none of napari's history.
-This is the one module that reads private state of a layer: whether a stroke or a polygon is under way.
 """
 
 from collections.abc import Callable
@@ -9,25 +8,33 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
+from skimage import segmentation
 
 from napari_hcrf.geometry import Box
+from napari_hcrf.gui import private
 from napari_hcrf.gui.background import delay
-from napari_hcrf.gui.layers.drawing import ERASED, OUTLINE, WET_BENIGN, WET_TUMOUR
+from napari_hcrf.gui.layers.drawing import OUTLINE, WET, Drawing
 from napari_hcrf.gui.layers.view import Window
+from napari_hcrf.review.known import CLASSES, Known, table, with_marks
 from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.store.region import Region
 from napari_hcrf.store.stamps import Mark, Stamp
 
-_BENIGN_LABELS = Mark.NONE, Mark.BENIGN, Mark.BENIGN + OUTLINE, ERASED, WET_BENIGN
 _OWN_METHODS = "undo", "redo", "fill", "paint_polygon"
+_CLASS_OF = table({known: known for known in CLASSES} | {Known.MODEL_TUMOUR: Known.TUMOUR}, rest=Known.BENIGN)
 
 
 def _marks_of(labels: Any) -> np.ndarray:
-    return np.where(np.isin(labels, _BENIGN_LABELS), np.uint8(Mark.BENIGN), np.uint8(Mark.TUMOUR))
+    """The class that a value of the layer paints, however it was picked."""
+    return _CLASS_OF[np.asarray(labels) % OUTLINE]
+
+
+def _kind(mark: int) -> str:
+    return "erase" if mark == Mark.BENIGN else "paint"
 
 
 def _swap_labels(layer: Any) -> None:
-    layer.selected_label = WET_BENIGN if layer.selected_label == WET_TUMOUR else WET_TUMOUR
+    layer.selected_label = WET + (Mark.BENIGN if layer.selected_label == WET + Mark.TUMOUR else Mark.TUMOUR)
 
 
 class Painter(QObject):
@@ -38,13 +45,14 @@ class Painter(QObject):
         self.layer = layer
         self._review: SlideReview | None = None
         self._window: Window | None = None
+        self._drawing: Drawing | None = None
         self._before = np.array(layer.data)
         # napari announces some edits just before it makes them.
         self._soon = delay(self, 0, self.commit)
         layer.events.paint.connect(self._on_paint)
         layer.events.selected_label.connect(self._tidy)
         layer.events.preserve_labels.connect(self._tidy)
-        layer.selected_label = WET_TUMOUR
+        layer.selected_label = WET + Mark.TUMOUR
         layer.bind_key("X", _swap_labels)
         # napari's history is of one window, and its fill and polygon end at that window's edge.
         for name in _OWN_METHODS:
@@ -52,7 +60,7 @@ class Painter(QObject):
 
     @property
     def mid_stroke(self) -> bool:
-        return bool(self.layer._block_history)
+        return private.is_mid_stroke(self.layer)
 
     def close(self) -> None:
         self.hold(None, None)
@@ -64,13 +72,14 @@ class Painter(QObject):
         self.deleteLater()
 
     def hold(
-        self, review: SlideReview | None, window: Window | None, redraw: Callable[[], object] = lambda: None
+        self, review: SlideReview | None, drawing: Drawing | None, redraw: Callable[[], object] = lambda: None
     ) -> None:
-        """Save what was painted, then let `redraw` fill the layer with this window."""
+        """Save what was painted, then let `redraw` fill the layer with this drawing."""
         self.commit()
-        polygon = self.layer._overlays["polygon"]
+        polygon = private.polygon_in_progress(self.layer)
         corners = self._on_slide(polygon.points) if polygon.points and review is self._review else []
-        self._review, self._window = review, window
+        window = drawing.window if drawing else None
+        self._review, self._window, self._drawing = review, window, drawing
         redraw()
         self._before = np.array(self.layer.data)
         if polygon.points:
@@ -80,7 +89,7 @@ class Painter(QObject):
 
     def commit(self) -> None:
         if self._review is not None and (stamp := self._take()) is not None:
-            self._review.editor.add("erase" if stamp.marks.max() == Mark.BENIGN else "paint", [stamp])
+            self._review.editor.add(_kind(stamp.marks.max()), [stamp])
             self.edited.emit()
 
     def undo(self) -> None:
@@ -92,30 +101,28 @@ class Painter(QObject):
     def fill(self, coord: Any, new_label: int, refresh: bool = True) -> None:
         self.commit()
         pixel = tuple(np.round(coord).astype(int))
-        if self._review is None or not all(
-            0 <= at < size for at, size in zip(pixel, self._before.shape, strict=True)
+        if (
+            self._review is None
+            or self._drawing is None
+            or not Box.of(self._before.shape).clip(Box(*pixel, *np.add(pixel, 1))).area
         ):
             return
-        clicked = int(self._before[pixel]) % OUTLINE
-        type(self.layer).fill(self.layer, coord, new_label, refresh)
-        if self.layer.contiguous and clicked <= Mark.MODEL_TUMOUR and (preview := self._take()) is not None:
-            (point,) = self._on_slide([np.add(pixel, 0.5)])
-            self._review.fill(point, clicked, Mark(int(_marks_of(new_label))), preview)
-            self.edited.emit()
+        # The layer has outlines in it, so the preview is made from what is known.
+        box, step = self._drawing.window
+        known = with_marks(self._drawing.calls, self._review.editor.marks(box, step))
+        clicked, mark = Known(int(known[pixel])), Mark(int(_marks_of(new_label)))
+        preview = Stamp.over(box, step, segmentation.flood(known, pixel, connectivity=1) * np.uint8(mark))
+        (point,) = self._on_slide([np.add(pixel, 0.5)])
+        self._review.fill(point, clicked, mark, preview)
+        self.edited.emit()
 
     def paint_polygon(self, points: Any, new_label: int) -> None:
-        pixels = np.floor(points)
-        beyond = (pixels < 0).any() or (pixels >= self._before.shape).any()
-        if beyond:
-            self.commit()
-        type(self.layer).paint_polygon(self.layer, points, new_label)
-        if beyond and self._review is not None and self._window is not None:
-            area, mark = (
-                Region(polygons=(tuple(self._on_slide(pixels + 0.5)),)),
-                Mark(int(_marks_of(new_label))),
-            )
-            kind = "paint" if mark == Mark.TUMOUR else "erase"
-            self._review.mark_area(kind, area, mark, self._window.step, self._take())
+        """`points` count from the corner of the layer's first pixel."""
+        self.commit()
+        if self._review is not None and self._window is not None:
+            area, mark = Region(polygons=(tuple(self._on_slide(points)),)), Mark(int(_marks_of(new_label)))
+            preview = Stamp.over(*self._window, area.mask(*self._window) * np.uint8(mark))
+            self._review.mark_area(_kind(mark), area, mark, self._window.step, preview)
             self.edited.emit()
 
     def _take(self) -> Stamp | None:
@@ -145,10 +152,8 @@ class Painter(QObject):
         self._soon.start()
 
     def _tidy(self, _: object) -> None:
-        """There are two labels to paint with, however the user picks one."""
-        if self.layer.selected_label not in (WET_TUMOUR, WET_BENIGN):
-            self.layer.selected_label = (
-                WET_BENIGN if self.layer.selected_label in _BENIGN_LABELS else WET_TUMOUR
-            )
+        """There is one label for each class, however the user picks it."""
+        if self.layer.selected_label != (wet := WET + int(_marks_of(self.layer.selected_label))):
+            self.layer.selected_label = wet
         if self.layer.preserve_labels:
             self.layer.preserve_labels = False

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from napari.layers import Image, Shapes
+from napari.layers import Image, Points, Shapes
 from qtpy.QtCore import QObject, Signal
 
 from napari_hcrf.gui.background import delay
+from napari_hcrf.gui.layers.label_layers import OVERLAY_KEY
 from napari_hcrf.gui.opening import SLIDE_KEY, layer_data
 from napari_hcrf.slides.slide import Slide
 
@@ -27,6 +28,7 @@ class SlideLayers(QObject):
         self._replaced = False
         for name in ("inserted", "removed", "reordered"):
             getattr(viewer.layers.events, name).connect(self._look_soon)
+        viewer.layers.events.inserted.connect(self._on_inserted)
 
     def images(self) -> list[Image]:
         return [layer for layer in self.viewer.layers if isinstance(layer, Image)]
@@ -44,8 +46,7 @@ class SlideLayers(QObject):
         top = shown[-1] if shown else None
         if top is not self.image or self._replaced:
             self._watch("disconnect")
-            for layer in [layer for layer in self.viewer.layers if _OUR_SHAPES in layer.metadata]:
-                self.viewer.layers.remove(layer)  # They were drawn round parts of the last slide.
+            self._drop_areas()
             self.image, self._replaced = top, False
             self._watch("connect")
             self.switched.emit(top)
@@ -56,6 +57,11 @@ class SlideLayers(QObject):
         pixels, options, _ = layer_data(slide)
         if old is not None:
             self.viewer.layers.remove(old)
+        self._drop_areas()
+        # napari warns when layers differ in their units, even for the moment before the overlays follow.
+        for layer in self.viewer.layers:
+            if OVERLAY_KEY in layer.metadata:
+                layer.units = options.get("units", ("pixel", "pixel"))
         image = self.viewer.add_image(pixels, **options)
         self.look()
         self.viewer.canvas.overlays.scale_bar.visible = slide.spacing_um is not None or image.scale[0] != 1
@@ -72,9 +78,9 @@ class SlideLayers(QObject):
         ):
             return
         camera, factor = self.viewer.scene.camera, mpp / image.scale[-1]
-        centre, zoom = camera.center, camera.zoom
+        centre, zoom, before = camera.center, camera.zoom, tuple(image.scale)
         for layer in self.viewer.layers:
-            if layer is image or layer.metadata.get(_OUR_SHAPES):
+            if layer is image or (isinstance(layer, Shapes | Points) and tuple(layer.scale) == before):
                 layer.scale, layer.units = (mpp, mpp), ("µm", "µm")
         camera.center, camera.zoom = tuple(value * factor for value in centre), zoom / factor
         self.viewer.canvas.overlays.scale_bar.visible = True
@@ -98,6 +104,26 @@ class SlideLayers(QObject):
         shapes.visible = True
         if not shapes.nshapes:
             shapes.mode = "add_rectangle"
+
+    def _drop_areas(self) -> None:
+        """They were drawn round parts of the last slide."""
+        for layer in [layer for layer in self.viewer.layers if _OUR_SHAPES in layer.metadata]:
+            self.viewer.layers.remove(layer)
+
+    def _on_inserted(self, event: Any) -> None:
+        """Lay a new, empty Shapes or Points layer out as the slide is, so that its lengths have its units.
+
+        napari would copy the placement of the selected overlay, which is that of one view.
+        """
+        layer, image = event.value, self.image
+        if (
+            image is not None
+            and isinstance(layer, Shapes | Points)
+            and not len(layer.data)
+            and layer.ndim == 2
+        ):
+            for name in _PLACEMENT:
+                setattr(layer, name, getattr(image, name))
 
     def _watch(self, how: str) -> None:
         if self.image is not None:

@@ -11,6 +11,9 @@ import numpy as np
 from napari_hcrf.geometry import Box, Pair, Shape
 from napari_hcrf.store.region import Region
 
+POWERS = 2, 5, 10, 20, 40
+"""The objectives that have a key."""
+
 _MARGIN = 0.15
 _MAX_WINDOW_SIDE = 4096
 _ELLIPSE_CORNERS = 96
@@ -35,22 +38,36 @@ class View:
     def to_world(self, point: Any) -> np.ndarray:
         return self._in_image_units(point) * self._unit()
 
-    def box(self) -> Box:
-        """The level-0 pixels on screen."""
+    def from_screen(self, point: Any) -> Pair:
+        row, column = self.to_slide(self.viewer.canvas_to_world(point)).tolist()
+        return row, column
+
+    def to_screen(self, points: np.ndarray) -> np.ndarray:
+        """(row, column) on the canvas of level-0 points."""
+        origin, down, across = map(self.from_screen, ((0, 0), (1, 0), (0, 1)))
+        return (points - origin) @ np.linalg.inv(np.subtract([down, across], origin))
+
+    def per_screen_px(self) -> float:
+        """How many level-0 pixels one on screen spans."""
+        return math.dist(self.from_screen((0, 0)), self.from_screen((1, 0)))
+
+    def centre_on(self, point: Any) -> None:
+        self.viewer.scene.camera.center = tuple(self.to_world(point)[self._displayed()])
+
+    def box(self, overhang: int = 0) -> Box:
+        """The level-0 pixels on screen, as far as `overhang` past the slide's edges."""
         corners = self._corners()
-        return Box(*map(math.floor, corners.min(axis=0)), *map(math.ceil, corners.max(axis=0))).clip(
-            self.slide
-        )
+        on_screen = Box(*map(math.floor, corners.min(axis=0)), *map(math.ceil, corners.max(axis=0)))
+        return on_screen.clip(self.slide.grow(overhang))
 
     def window(self, held: Window | None) -> Window:
         """The window that the view needs, at about a pixel for each on screen; `held` while it will do."""
-        seen, corners = self.box(), self._corners()
+        seen = self.box()
         if not seen.area or self.viewer.dims.ndisplay != 2:
             if held is not None:
                 return held
             seen = self.slide
-        per_screen_px = math.dist(corners[0], corners[-1]) / max(math.hypot(*self.viewer.canvas.size), 1)
-        step = 2 ** round(math.log2(max(per_screen_px, 1)))
+        step = 2 ** round(math.log2(max(self.per_screen_px(), 1)))
         while max(seen.shape) * (1 + 2 * _MARGIN) > _MAX_WINDOW_SIDE * step:
             step *= 2
         needed = seen.scale(1 / step)
@@ -75,9 +92,8 @@ class View:
         size = np.ptp(
             [self.to_world(centre + half * signs) for signs in ((1, 1), (1, -1), (-1, 1), (-1, -1))], 0
         )
-        camera = self.viewer.scene.camera
-        camera.center = tuple(self.to_world(centre)[self._displayed()])
-        camera.zoom = float(np.min(self.viewer.canvas.size / size[self._displayed()]))
+        self.centre_on(centre)
+        self.viewer.scene.camera.zoom = float(np.min(self.viewer.canvas.size / size[self._displayed()]))
 
     def region_of(self, shapes: Any) -> Region | None:
         """The areas drawn in a Shapes layer. Lines enclose nothing."""
@@ -98,7 +114,7 @@ class View:
     def _corners(self) -> np.ndarray:
         rows, columns = self.viewer.canvas.size
         corners = (0, 0), (0, columns), (rows, 0), (rows, columns)
-        return np.array([self.to_slide(self.viewer.canvas_to_world(corner)) for corner in corners])
+        return np.array([self.from_screen(corner) for corner in corners])
 
     def _in_image_units(self, point: Any) -> np.ndarray:
         position = np.zeros(self.image.ndim)

@@ -47,7 +47,9 @@ class AdaptPanel(QWidget):
         results = current.reviewed_results()
         if self.source.currentText() == THIS_SLIDE:
             results = [path for path in results if review and path == review.result.path]
-        self._session.adapt(Adaptation(self._settings().model, results, review.slide if review else None))
+        self._session.adapt(
+            Adaptation(self._settings().model, results, review.slide if review else None, current.reader)
+        )
         self.bar.setValue(0)
         self.report.setText("Learning in the background. You can go on working.")
         self._show(running=True)

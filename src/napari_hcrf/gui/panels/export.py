@@ -5,79 +5,76 @@ from pathlib import Path
 from typing import NamedTuple
 
 from magicgui.widgets import ComboBox, Container, PushButton, Widget
-from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QComboBox, QFileDialog
+from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
 from napari_hcrf.errors import HcrfError, SettingsError
 from napari_hcrf.exchange.dataset import write_dataset
 from napari_hcrf.exchange.export import export
-from napari_hcrf.exchange.formats import SUFFIXES, Format
+from napari_hcrf.exchange.formats import FORMATS, TIFFS
 from napari_hcrf.exchange.importing import IMPORT_SUFFIXES, Import
 from napari_hcrf.exchange.table import write_csv
 from napari_hcrf.geometry import Box
-from napari_hcrf.gui.current import CurrentSlide
-from napari_hcrf.gui.export_job import ExportJob
+from napari_hcrf.gui.background import relay
 from napari_hcrf.gui.panels.import_dialog import ImportDialog
-from napari_hcrf.gui.panels.parts import button, keyless, progress_bar, row
-from napari_hcrf.gui.worklist import Worklist
+from napari_hcrf.gui.panels.parts import (
+    DRAWN,
+    IN_VIEW,
+    WHOLE,
+    button,
+    column,
+    compact,
+    keyless,
+    progress_bar,
+    row,
+)
+from napari_hcrf.gui.session import Session
 from napari_hcrf.progress import OnProgress
-from napari_hcrf.review import marking
 from napari_hcrf.store.result import Result
 
 
 class Product(NamedTuple):
-    format: Format
-    filters: tuple[str, ...]
-    """For the file dialog. The first is the default."""
+    format: str
+    kinds: dict[str, tuple[str, ...]]
+
+    @property
+    def filters(self) -> list[str]:
+        """For the file dialog. The first is the default."""
+        return [f"{kind} (*{suffixes[0]})" for kind, suffixes in self.kinds.items()]
 
 
-_RASTERS = (
-    "OME-TIFF (*.ome.tif)",
-    "TIFF for OpenSlide and ASAP (*.tif)",
-    "PNG (*.png)",
-    "OME-Zarr (*.ome.zarr)",
-)
-PICTURE, FULL_SIZE, TABLE = (
-    "Picture with overlay",
-    "Full-size slide with overlay",
-    "Table of the listed slides",
-)
-PRODUCTS = {
-    PICTURE: Product("overlay", ("PNG (*.png)", "JPEG (*.jpg)")),
-    "Report": Product("report", ("Web page (*.html)",)),
-    "Outlines for QuPath": Product("geojson", ("GeoJSON (*.geojson)",)),
-    "Outlines for ASAP": Product("asap", ("XML (*.xml)",)),
-    "Mask": Product("mask", _RASTERS),
-    "Probability": Product("probability", _RASTERS),
-    FULL_SIZE: Product("overlay", _RASTERS[:2]),
-    TABLE: Product("csv", ("CSV (*.csv)",)),
+PICTURE, FULL_SIZE, TABLE = FORMATS["overlay"].title, "Full-size slide with overlay", FORMATS["csv"].title
+PRODUCTS = {format.title: Product(name, format.kinds) for name, format in FORMATS.items()} | {
+    PICTURE: Product(
+        "overlay", {kind: ends for kind, ends in FORMATS["overlay"].kinds.items() if kind not in TIFFS}
+    ),
+    FULL_SIZE: Product("overlay", TIFFS),
 }
-WHOLE, IN_VIEW, DRAWN = "Whole slide", "What is in view", "Drawn shapes"
 THIS_SLIDE, EVERY_SLIDE = "This slide", "All corrected slides"
 
 
 class ExportPanel(Container):
-    def __init__(self, current: CurrentSlide) -> None:
-        self._current = current
+    def __init__(self, session: Session) -> None:
+        self._current, self._worklist, self.job = session.current, session.worklist, session.export_job
         self._folder: Path | None = None
-        self.job = current.findChild(ExportJob) or ExportJob(current)
-        self.product = ComboBox(choices=list(PRODUCTS), tooltip="Corrections are always applied.")
+        self.product = ComboBox(
+            choices=list(PRODUCTS), value=PICTURE, tooltip="Your marks are always applied."
+        )
         self.area = ComboBox(choices=(WHOLE, IN_VIEW, DRAWN))
         self.style = ComboBox(choices=[("Heat map", "heat-map"), ("Outlines", "outlines")])
         self.export_button = PushButton(text="Export…")
         self.import_button = PushButton(text="Import outlines or a mask…")
-        self.source = ComboBox(choices=(THIS_SLIDE, EVERY_SLIDE), tooltip="Whose reviewed regions to write.")
+        self.source = ComboBox(choices=(THIS_SLIDE, EVERY_SLIDE), tooltip="Which reviewed regions to write.")
         self.dataset_button = PushButton(text="Data set…")
         self._drawing = _row(self.area, self.style)
         rows = [self.product, self._drawing, self.export_button, self.import_button]
         super().__init__(widgets=[*rows, _row(self.source, self.dataset_button)], labels=False)
         self.margins = 0, 0, 0, 0
         self.bar, self.cancel = progress_bar(), button("Cancel", self.job.cancel)
-        self.native.layout().addLayout(row(self.bar, self.cancel))
+        self.progress = QWidget(self.native)
+        """The dock puts it where it is always in sight."""
+        column(self.progress, row(self.bar, self.cancel))
         for box in (self.product, self.area, self.style, self.source):
-            keyless(box.native).setSizeAdjustPolicy(
-                QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-            )
+            compact(box.native)
         self._buttons = {
             self.export_button: self._ask_export,
             self.import_button: self._ask_import,
@@ -88,28 +85,32 @@ class ExportPanel(Container):
             pressed.clicked.connect(ask)
         self.product.changed.connect(self._show)
         self.job.progressed.connect(self.bar.setValue)
-        # The current outlives the panel. Qt drops a connection together with its receiver.
-        relay = _Relay(self)
-        for signal in (current.changed, self.job.changed):
-            signal.connect(relay.show)
+        relay(self.native, self._show, self._current.changed, self.job.changed)
         self._show()
+
+    def menu_button(self) -> QPushButton:
+        """A button whose menu goes straight to each export's file dialog."""
+        made = keyless(QPushButton("Export"))
+        made.setMenu(QMenu(made))
+        for name in PRODUCTS:
+            made.menu().addAction(f"{name}…", partial(self._choose, name, WHOLE))
+            if name == PICTURE:
+                made.menu().addAction("Picture of what is in view…", partial(self._choose, name, IN_VIEW))
+        relay(
+            made, lambda: made.setEnabled(self.import_button.enabled), self._current.changed, self.job.changed
+        )
+        made.setEnabled(self.import_button.enabled)
+        return made
 
     def export_to(self, out: Path) -> None:
         review, name, style = self._current.review, self.product.value, self.style.value
         try:
             if name == TABLE:
-                write = partial(_write_table, self._listed_results(), out)
+                write = partial(_write_table, self._listed_results(), out, self._current.reader)
             elif review is not None:
-                box = self._box() if name == PICTURE else None
-                write = partial(
-                    export,
-                    review.result.path,
-                    PRODUCTS[name].format,
-                    out,
-                    slide=review.slide,
-                    box=box,
-                    style=style,
-                )
+                options = review.export_options()
+                options.update(box=self._box() if name == PICTURE else None, style=style)
+                write = partial(export, review.result.path, PRODUCTS[name].format, out, **options)
             else:
                 return
         except HcrfError as error:
@@ -128,14 +129,18 @@ class ExportPanel(Container):
             else:
                 ImportDialog(pending, lambda marks: job.start(partial(pending.apply, marks)), window).open()
 
-        job.start(partial(Import, review.result.path, path, review.slide), choose)
+        job.start(partial(Import, review.result.path, path, review.slide, reader=review.reader), choose)
 
     def dataset_to(self, out: Path) -> None:
         current, review, every = self._current, self._current.review, self.source.value == EVERY_SLIDE
 
+        reader = current.reader
+
         def write(progress: OnProgress) -> str:
             results = current.reviewed_results() if every else [review.result.path] if review else []
-            count = write_dataset(results, out, slide=review.slide if review else None, progress=progress)
+            count = write_dataset(
+                results, out, reader=reader, slide=review.slide if review else None, progress=progress
+            )
             return f"Wrote {count} field{'s' * (count != 1)} to {out.name}."
 
         self.job.start(write)
@@ -143,19 +148,19 @@ class ExportPanel(Container):
     def _box(self) -> Box | None:
         if self.area.value == WHOLE:
             return None
-        return (
-            self._current.view_box()
-            if self.area.value == IN_VIEW
-            else marking.bounds(self._current.drawn_region())
-        )
+        return self._current.view_box() if self.area.value == IN_VIEW else self._current.drawn_region().box
 
     def _listed_results(self) -> list[Result | None]:
         """Those of the worklist, or else of the slide on show."""
-        worklist, review = self._current.findChild(Worklist), self._current.review
-        results = [item.status.result for item in worklist.rows.values()] if worklist else []
+        review = self._current.review
+        results = [item.status.result for item in self._worklist.rows.values()]
         if not any(results) and review is None:
             raise SettingsError("Open a slide, or a folder of slides, first.")
         return results or ([review.result] if review else [])
+
+    def _choose(self, product: str, area: str) -> None:
+        self.product.value, self.area.value = product, area
+        self._ask_export()
 
     def _ask_export(self) -> None:
         product, review = PRODUCTS[self.product.value], self._current.review
@@ -165,7 +170,7 @@ class ExportPanel(Container):
             self.native, "Export", self._start_at(name), ";;".join(product.filters)
         )
         if chosen:
-            known = Path(chosen).suffix.lower() in SUFFIXES[product.format]
+            known = Path(chosen).suffix.lower() in FORMATS[product.format].suffixes
             self.export_to(self._remembered(chosen if known else chosen + _suffix(chosen_filter)))
 
     def _ask_import(self) -> None:
@@ -193,8 +198,7 @@ class ExportPanel(Container):
         running, has_slide = self.job.running, self._current.review is not None
         self._drawing.visible = self.product.value in (PICTURE, FULL_SIZE)
         self.area.enabled = self.product.value == PICTURE
-        self.bar.setVisible(running)
-        self.cancel.setVisible(running)
+        self.progress.setVisible(running)
         for pressed in self._buttons:
             ready = has_slide or (pressed is self.export_button and self.product.value == TABLE)
             pressed.enabled = ready and not running
@@ -203,17 +207,8 @@ class ExportPanel(Container):
             )
 
 
-class _Relay(QObject):
-    def __init__(self, panel: ExportPanel) -> None:
-        super().__init__(panel.native)
-        self._panel = panel
-
-    def show(self) -> None:
-        self._panel._show()
-
-
-def _write_table(results: list[Result | None], out: Path, progress: OnProgress) -> str:
-    caveat, missing = write_csv(filter(None, results), out, progress), results.count(None)
+def _write_table(results: list[Result | None], out: Path, reader: str, progress: OnProgress) -> str:
+    caveat, missing = write_csv(filter(None, results), out, progress, reader=reader), results.count(None)
     return f"It leaves out {missing} of the slides, which have no result. {caveat}" if missing else caveat
 
 

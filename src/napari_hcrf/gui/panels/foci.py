@@ -1,174 +1,221 @@
-"""The Review tab: attention regions by suspicion, and the threshold."""
+"""The foci of the slide on show, most important first, and what can be decided about them."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
-from qtpy.QtCore import QAbstractListModel, QModelIndex, QObject, QSize, Qt
-from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QLabel, QListView, QSlider, QWidget
+from qtpy.QtCore import (
+    QAbstractListModel,
+    QItemSelection,
+    QItemSelectionModel,
+    QModelIndex,
+    QObject,
+    QRect,
+    QSize,
+    Qt,
+)
+from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
+from qtpy.QtWidgets import QAbstractItemView, QListView, QStyle, QStyledItemDelegate, QWidget
 
-from napari_hcrf.errors import SlideError
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Pair
 from napari_hcrf.gui.background import Latest
-from napari_hcrf.gui.panels.parts import area_in_words, button, column, keyless, label, row, tooltip
+from napari_hcrf.gui.panels.parts import (
+    STATUS_COLOURS,
+    as_pixmap,
+    button,
+    column,
+    keyless,
+    label,
+    row,
+    tooltip,
+)
 from napari_hcrf.gui.session import Session
-from napari_hcrf.review.measuring import Focus
-from napari_hcrf.slides.slide import Slide
+from napari_hcrf.review.figures import length_in_words
+from napari_hcrf.review.foci import Focus, FocusStatus
+from napari_hcrf.review.slide_review import SlideReview
+from napari_hcrf.slides.thumbnail import close_up
 
-_THUMBNAIL_PX = 44
-_STATUS_WORDS = {
+_THUMBNAIL_PX = 156
+_THUMBNAIL_MPP = 1.84
+_STATUS_WORDS: dict[FocusStatus, str] = {
     "open": "To review",
     "partly reviewed": "Partly reviewed",
     "accepted": "✓ Tumour",
     "rejected": "✗ Benign",
+    "marked": "Marked",
 }
 
 
-def _thumbnail(slide: Slide, box: Box) -> tuple[Box, np.ndarray]:
-    step = max(*box.shape, _THUMBNAIL_PX) * 1.2 / _THUMBNAIL_PX
-    corner = np.round(np.add(box[:2], box[2:]) / 2 / step - _THUMBNAIL_PX / 2).astype(int).tolist()
-    try:
-        return box, slide.read(Box.of((_THUMBNAIL_PX, _THUMBNAIL_PX)).shift(*corner), (step, step))
-    except SlideError:  # The viewer itself shows what cannot be read.
-        return box, np.full((_THUMBNAIL_PX, _THUMBNAIL_PX, 3), 128, np.uint8)
+def _status(entry: list[Focus]) -> FocusStatus:
+    found = {focus.status for focus in entry}
+    if len(found) == 1:
+        return entry[0].status
+    if not all(focus.decided for focus in entry):
+        return "partly reviewed"
+    return "accepted" if "accepted" in found else "marked"
 
 
 class FocusList(QAbstractListModel):
-    """Only rows in sight get a thumbnail, as a slide can have thousands of regions."""
+    """Only entries in sight get a thumbnail, which shows the cells at the focus's densest point."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.foci: list[Focus] = []
-        self._slide: Slide | None = None
-        self._thumbnails: LRUCache[Box, QPixmap] = LRUCache(500)
-        self._blank = QPixmap(_THUMBNAIL_PX, _THUMBNAIL_PX)
-        self._blank.fill(Qt.GlobalColor.transparent)
+        self.entries: list[list[Focus]] = []
+        self._review: SlideReview | None = None
+        self._thumbnails: LRUCache[Pair, QPixmap] = LRUCache(200)
         self._reading = Latest(self)
         self._reading.done.connect(self._on_thumbnail)
 
-    def show(self, slide: Slide | None, foci: list[Focus]) -> None:
-        if slide is not self._slide:
-            self._slide = slide
+    def show(self, review: SlideReview | None, entries: list[list[Focus]]) -> None:
+        if review is not self._review:
+            self._review = review
             self._thumbnails.clear()
             self._reading.forget()
-        if len(foci) == len(self.foci):  # A reset would scroll to the top.
-            self.foci = foci
+        if len(entries) == len(self.entries):  # A reset would scroll to the top.
+            self.entries = entries
             self._repaint()
         else:
             self.beginResetModel()
-            self.foci = foci
+            self.entries = entries
             self.endResetModel()
 
     def rowCount(self, parent: Any = None) -> int:
-        return len(self.foci)
+        return len(self.entries)
 
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        focus = self.foci[index.row()]
+        entry, review = self.entries[index.row()], self._review
+        first, signet = entry[0], sum(focus.signet for focus in entry)
         if role == Qt.ItemDataRole.DisplayRole:
-            area, status = area_in_words(focus.area_mm2), _STATUS_WORDS[focus.status]
-            return f"{index.row() + 1}.  Score {focus.score:.2f} · {area}\n{status}"
+            if len(entry) > 1:
+                return f"{len(entry)} small foci" + f"\n{signet} with signet ring cells" * bool(signet)
+            title = f"{index.row() + 1} · {length_in_words(first.length_mm)} · fragment {first.fragment}"
+            return title + "\nSignet ring cells" * first.signet
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return tooltip("Click to go there. Ctrl or Shift chooses several.")
         if role == Qt.ItemDataRole.DecorationRole:
-            if focus.box not in self._thumbnails and self._slide is not None and not self._reading.busy:
-                self._reading.ask(partial(_thumbnail, self._slide, focus.box))
-            return self._thumbnails.get(focus.box, self._blank)
+            if first.point not in self._thumbnails and review and review.run and not self._reading.busy:
+                step = _THUMBNAIL_MPP / review.run.provenance.spacing_um[0]
+                read = partial(close_up, review.slide, first.point, step, _THUMBNAIL_PX)
+                self._reading.ask(lambda: (first.point, read()))
+            return self._thumbnails.get(first.point)
         return None
 
-    def _on_thumbnail(self, found: tuple[Box, np.ndarray]) -> None:
-        box, pixels = found
-        packed, side = pixels.tobytes(), _THUMBNAIL_PX
-        self._thumbnails[box] = QPixmap.fromImage(
-            QImage(packed, side, side, 3 * side, QImage.Format.Format_RGB888)
-        )
+    def _on_thumbnail(self, found: tuple[Pair, np.ndarray]) -> None:
+        self._thumbnails[found[0]] = as_pixmap(found[1])
         self._repaint()
 
     def _repaint(self) -> None:
-        if self.foci:
-            self.dataChanged.emit(self.index(0), self.index(len(self.foci) - 1))
+        if self.entries:
+            self.dataChanged.emit(self.index(0), self.index(len(self.entries) - 1))
+
+
+class _Card(QStyledItemDelegate):
+    """Draws the words on the thumbnail, as a small screen has no room for them under it."""
+
+    def sizeHint(self, option: Any, index: QModelIndex) -> QSize:
+        return QSize(_THUMBNAIL_PX, _THUMBNAIL_PX)
+
+    def paint(self, painter: Any, option: Any, index: Any) -> None:
+        place, status = option.rect, _status(index.model().entries[index.row()])
+        painter.save()
+        if (picture := index.data(Qt.ItemDataRole.DecorationRole)) is not None:
+            painter.drawPixmap(place, picture)
+        height = option.fontMetrics.height() + 2
+        for line, words in enumerate(index.data().splitlines()):
+            _plate(painter, place.x(), place.y() + line * height, words, QColor(0, 0, 0, 170))
+        _plate(
+            painter,
+            place.x(),
+            place.bottom() + 1 - height,
+            _STATUS_WORDS[status],
+            QColor(STATUS_COLOURS[status]),
+        )
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.setPen(QPen(QColor("#ffee00"), 3))
+            painter.drawRect(place.adjusted(1, 1, -2, -2))
+        painter.restore()
+
+
+def _plate(painter: QPainter, left: int, top: int, words: str, colour: QColor) -> None:
+    metrics = painter.fontMetrics()
+    words = metrics.elidedText(words, Qt.TextElideMode.ElideRight, _THUMBNAIL_PX - 6)
+    plate = QRect(left, top, metrics.horizontalAdvance(words) + 6, metrics.height() + 2)
+    painter.fillRect(plate, colour)
+    painter.setPen(QColor("white"))
+    painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, words)
 
 
 class FociPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._current, self._navigator = current, navigator = session.current, session.navigator
-        self.tally = label()
-        self.foci = FocusList(self)
+        self.tally, self.model = label(), FocusList(self)
+        self.tally.setStyleSheet("font-weight: bold")
         self.list = keyless(QListView())
-        self.list.setModel(self.foci)
-        self.list.setUniformItemSizes(True)
-        self.list.setIconSize(QSize(_THUMBNAIL_PX, _THUMBNAIL_PX))
-        self.list.setMinimumHeight(_THUMBNAIL_PX + 8)
+        self.list.setModel(self.model)
+        self.list.setItemDelegate(_Card(self.list))
+        self.list.setFlow(QListView.Flow.LeftToRight)
+        self.list.setWrapping(True)
+        self.list.setResizeMode(QListView.ResizeMode.Adjust)
+        self.list.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
+        self.list.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setUniformItemSizes(True)
+        self.list.setSpacing(2)
+        self.list.setMinimumHeight(90)
         self.list.clicked.connect(self._on_clicked)
-        self.next = button("Next (N)", navigator.next, "Go to the next region. Shift+N goes back.")
-        self.accept = button("Accept (A)", partial(navigator.decide, "accept"), "This region is tumour.")
-        self.reject = button("Reject (R)", partial(navigator.decide, "reject"), "This region is benign.")
+        self.next = button("Next (N)", navigator.next, "Go to the next focus. Shift+N goes back.")
+        self.accept = button("Accept (A)", partial(navigator.decide, "accept"), "The chosen foci are tumour.")
+        self.reject = button("Reject (R)", partial(navigator.decide, "reject"), "The chosen foci are benign.")
         self.revert = button(
-            "Revert", partial(navigator.decide, "revert"), "Take your marks off this region."
+            "Revert", partial(navigator.decide, "revert"), "Take your marks off the chosen foci."
         )
-        self.doubt = button(
-            "Least certain (U)", navigator.next_doubt, "Go to the next field that the model is unsure of."
-        )
-        hide = button(
-            "Hide (H)",
-            current.overlays.toggle,
-            "Take the colours off the tissue, or put them back.",
-        )
-        self.threshold = keyless(QSlider(Qt.Orientation.Horizontal))
-        self.threshold.setRange(5, 99)
-        self.threshold.setToolTip(
-            tooltip("Redraws the attention. Your marks and the model's verdict stay as they are.")
-        )
-        self.threshold.valueChanged.connect(self._on_slid)
-        self.threshold_value = QLabel()
-        self.reset = button(
-            "Reset", partial(current.change_opinion, threshold=None), "Use the model's own threshold."
+        self.reject_rest = button("Reject all the rest", navigator.reject_rest, "Every open focus is benign.")
+        self.benign = button(
+            "This slide is benign",
+            partial(current.edit, SlideReview.call_benign),
+            "Gives the verdict No carcinoma, and marks the analysed tissue benign. One undo takes both back.",
         )
         column(
             self,
-            row(self.next, self.accept, self.reject),
-            row(self.doubt, hide, self.revert),
-            row(self.threshold_value, self.threshold, self.reset),
             self.tally,
             self.list,
-            margin=4,
+            row(self.next, self.accept, self.reject, self.revert),
+            row(self.reject_rest, self.benign),
         ).setStretchFactor(self.list, 1)
         navigator.measured.connect(self._on_measured)
         navigator.chose.connect(self._on_chosen)
-        current.changed.connect(self._on_changed)
+        current.changed.connect(self._enable)
+        current.classifier.changed.connect(self._enable)
         self._on_measured()
-        self._on_changed()
 
-    def _on_clicked(self, index: QModelIndex) -> None:
-        self._navigator.choose(index.row())
-
-    def _on_slid(self, hundredths: int) -> None:
-        self._current.change_opinion(threshold=hundredths / 100)
-
-    def _on_changed(self) -> None:
-        review = self._current.review
-        threshold = review.threshold if review else 0.5
-        self.threshold.blockSignals(True)
-        self.threshold.setValue(round(threshold * 100))
-        self.threshold.blockSignals(False)
-        self.threshold_value.setText(f"Threshold {threshold:.2f}")
-        self.threshold.setEnabled(bool(review and review.run))
-        self.reset.setEnabled(bool(review and review.opinion.threshold))
-        self.doubt.setEnabled(bool(review and review.summary and review.summary.fields))
+    def _on_clicked(self) -> None:
+        places = sorted(index.row() for index in self.list.selectedIndexes())
+        self._navigator.choose([focus for place in places for focus in self.model.entries[place]])
 
     def _on_measured(self) -> None:
-        review, measures, foci = self._current.review, self._navigator.measures, self._navigator.foci
-        self.foci.show(review.slide if review else None, foci)
+        review, foci = self._current.review, self._navigator.foci
+        self.model.show(review, self._navigator.entries)
         if foci:
-            self.tally.setText(f"Regions reviewed: {sum(focus.decided for focus in foci)} of {len(foci)}")
-        elif measures and review and review.summary and review.summary.score is not None:
-            self.tally.setText("No regions at this threshold.")
+            self.tally.setText(f"Foci: {sum(focus.decided for focus in foci)} of {len(foci)} reviewed")
+        elif self._navigator.measures and review and review.summary and review.summary.is_assessable:
+            self.tally.setText("Foci: none")
         else:
-            self.tally.setText("Suspicious regions will be listed here.")
+            self.tally.setText("Foci")
+        self._enable()
+
+    def _enable(self) -> None:
         for control in (self.next, self.accept, self.reject, self.revert):
-            control.setEnabled(bool(foci))
+            control.setEnabled(bool(self._navigator.entries))
+        self.reject_rest.setEnabled(bool(self._navigator.undecided) and not self._current.running)
+        self.benign.setEnabled(self._current.review is not None and not self._current.running)
 
     def _on_chosen(self) -> None:
-        place = self._navigator.place
-        self.list.setCurrentIndex(QModelIndex() if place is None else self.foci.index(place))
+        numbers, selection = {focus.number for focus in self._navigator.chosen}, QItemSelection()
+        for place, entry in enumerate(self.model.entries):
+            if any(focus.number in numbers for focus in entry):
+                selection.select(self.model.index(place), self.model.index(place))
+        self.list.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
+        if len(selection.indexes()) == 1:
+            self.list.scrollTo(selection.indexes()[0])

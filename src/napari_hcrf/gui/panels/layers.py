@@ -3,13 +3,14 @@
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from napari_hcrf.gui.current import CurrentSlide
-from napari_hcrf.gui.layers.drawing import CHANGES, OVERLAYS
-from napari_hcrf.gui.panels.parts import keyless, tooltip
+from napari_hcrf.gui.layers.drawing import OVERLAYS
+from napari_hcrf.gui.panels.parts import button, keyless, tooltip
+from napari_hcrf.gui.session import Session
 
 
 class LayerBox(QCheckBox):
-    def __init__(self, current: CurrentSlide, name: str, text: str | None = None) -> None:
-        super().__init__(text or name)
+    def __init__(self, current: CurrentSlide, name: str) -> None:
+        super().__init__(name)
         self._overlays, self._name = current.overlays, name
         keyless(self).setToolTip(tooltip(OVERLAYS[name].hint))
         self.clicked.connect(self._on_clicked)
@@ -26,10 +27,15 @@ class LayerBox(QCheckBox):
 
 
 class LayersPanel(QWidget):
-    def __init__(self, current: CurrentSlide) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        self.boxes = {name: LayerBox(current, name) for name in reversed(OVERLAYS) if name != CHANGES}
-        for place, box in enumerate(self.boxes.values()):
-            grid.addWidget(box, *divmod(place, 2))
+        self.boxes = {name: LayerBox(session.current, name) for name in reversed(OVERLAYS)}
+        self.doubt = button(
+            "Least certain field (U)",
+            session.navigator.next_doubt,
+            "Go to the next that the model is unsure of.",
+        )
+        for place, control in enumerate([*self.boxes.values(), self.doubt]):
+            grid.addWidget(control, *divmod(place, 2))

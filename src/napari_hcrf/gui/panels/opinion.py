@@ -1,55 +1,66 @@
-"""The My verdict tab: the pathologist's own verdict and note."""
+"""My verdict: the reader's own, with the Laurén type, a note and their figures."""
 
-from collections.abc import Callable
+from typing import get_args
 
-from qtpy.QtWidgets import QButtonGroup, QGridLayout, QPlainTextEdit, QRadioButton, QWidget
+from qtpy.QtWidgets import QComboBox, QGridLayout, QPlainTextEdit, QPushButton, QWidget
 
-from napari_hcrf.gui.current import CurrentSlide
-from napari_hcrf.gui.panels.parts import button, column, keyless, label, row
+from napari_hcrf.errors import HcrfError
+from napari_hcrf.gui.panels.parts import (
+    VERDICT_COLOURS,
+    area_in_words,
+    button,
+    column,
+    keyless,
+    label,
+    row,
+    tooltip,
+)
+from napari_hcrf.gui.panels.reader_box import ReaderBox
+from napari_hcrf.gui.session import Session
 from napari_hcrf.hcrf.summary import Verdict
-from napari_hcrf.store.opinion import Opinion
+from napari_hcrf.store.opinion import OWN_WORDS, Lauren, Opinion, verdict_history
 
-OWN_WORDS: dict[Verdict | None, str] = {
-    "abnormal": "Carcinoma",
-    "normal": "No carcinoma",
-    "review": "Uncertain",
-    "not-assessable": "Not assessable",
-    None: "Not decided",
-}
+_LAUREN = None, *get_args(Lauren)
 
 
 class OpinionPanel(QWidget):
-    def __init__(self, current: CurrentSlide, open_next: Callable[[], object]) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._current = current
-        self.choices = {verdict: keyless(QRadioButton(words)) for verdict, words in OWN_WORDS.items()}
-        group, grid = QButtonGroup(self), QGridLayout()
-        for place, choice in enumerate(self.choices.values()):
-            group.addButton(choice, place)
-            grid.addWidget(choice, *divmod(place, 2))
-        group.idClicked.connect(self._on_chosen)
+        self._current, self._navigator = session.current, session.navigator
+        self.heading, self.reader = label("My verdict"), ReaderBox(session.current)
+        self.heading.setStyleSheet("font-weight: bold")
+        self.choices = {verdict: self._choice(verdict) for verdict in VERDICT_COLOURS}
+        self.lauren = keyless(QComboBox())
+        self.lauren.addItems([f"Laurén: {name or 'not given'}" for name in _LAUREN])
+        self.lauren.activated.connect(self._on_lauren)
         self.note = QPlainTextEdit()
         self.note.setPlaceholderText("Note")
+        self.note.setTabChangesFocus(True)
         self.note.setStyleSheet("QPlainTextEdit {border: 1px solid gray}")
-        self.note.setMinimumHeight(40)
+        self.note.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 10)
         self.note.textChanged.connect(self._on_typed)
-        self.signature = label()
-        self.next = button(
-            "Next slide", open_next, "Open the next slide in the list that lacks your verdict."
-        )
-        column(
-            self,
-            label("Kept beside the model's verdict, never over it."),
-            grid,
-            self.note,
-            row(self.signature, self.next),
-            margin=4,
-        )
-        current.changed.connect(self._show)
+        self.figures = label()
+        grid = QGridLayout()
+        for place, choice in enumerate([*self.choices.values(), self.lauren]):
+            grid.addWidget(choice, *divmod(place, 3), 1, 2 if choice is self.lauren else 1)
+        top = row(self.heading, self.reader)
+        top.setStretch(0, 1)
+        column(self, top, grid, self.note, self.figures)
+        session.current.changed.connect(self._show)
+        session.navigator.measured.connect(self._show_figures)
         self._show()
 
-    def _on_chosen(self, place: int) -> None:
-        self._current.change_opinion(verdict=list(OWN_WORDS)[place])
+    def _choice(self, verdict: Verdict) -> QPushButton:
+        made = button(OWN_WORDS[verdict], lambda: self._on_chosen(verdict), "Click again to take it back.")
+        made.setCheckable(True)
+        made.setStyleSheet(f"QPushButton:checked {{background: {VERDICT_COLOURS[verdict]}; color: white}}")
+        return made
+
+    def _on_chosen(self, verdict: Verdict) -> None:
+        self._current.change_opinion(verdict=verdict if self.choices[verdict].isChecked() else None)
+
+    def _on_lauren(self, place: int) -> None:
+        self._current.change_opinion(lauren=_LAUREN[place])
 
     def _on_typed(self) -> None:
         self._current.change_opinion(note=self.note.toPlainText())
@@ -57,12 +68,40 @@ class OpinionPanel(QWidget):
     def _show(self) -> None:
         review = self._current.review
         opinion = review.opinion if review else Opinion()
-        self.setEnabled(review is not None)
-        self.choices[opinion.verdict].setChecked(True)
+        for control in (*self.choices.values(), self.note):
+            control.setEnabled(review is not None)
+        for verdict, choice in self.choices.items():
+            choice.setChecked(verdict == opinion.verdict)
+        self.lauren.setEnabled(opinion.verdict == "abnormal")
+        self.lauren.setCurrentIndex(_LAUREN.index(opinion.lauren_type))
         if self.note.toPlainText() != opinion.note:
             self.note.blockSignals(True)
             self.note.setPlainText(opinion.note)
             self.note.blockSignals(False)
-        self.signature.setText(
-            f"{opinion.author}, {opinion.time.astimezone():%d %b %Y %H:%M}" if opinion.time else ""
+        given = f", {opinion.time.astimezone():%d %b %H:%M}" if opinion.verdict and opinion.time else ""
+        self.heading.setText(f"My verdict{given}")
+        self.heading.setToolTip(tooltip(self._history()))
+        self._show_figures()
+
+    def _history(self) -> str:
+        review = self._current.review
+        try:
+            history = verdict_history(review.result.path, review.reader) if review else []
+        except HcrfError:  # It has been said already.
+            history = []
+        return "\n".join(
+            OWN_WORDS[verdict] + (f", {time.astimezone():%d %b %Y %H:%M}" if time else "")
+            for verdict, time in reversed(history)
         )
+
+    def _show_figures(self) -> None:
+        measures, words = self._navigator.measures, ""
+        if measures is not None and measures.is_readers:
+            words = f"With my changes: {measures.reader.in_words()}."
+            for name, area in (
+                ("Dysplasia", measures.dysplasia_area_mm2),
+                ("Unsure", measures.unsure_area_mm2),
+            ):
+                words += f" {name} {area_in_words(area)}." if area else ""
+        self.figures.setText(words)
+        self.figures.setVisible(bool(words))

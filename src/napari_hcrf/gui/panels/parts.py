@@ -4,9 +4,12 @@ import html
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import (
     QBoxLayout,
+    QComboBox,
     QHBoxLayout,
     QLabel,
     QLayout,
@@ -18,6 +21,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_hcrf.hcrf.summary import Verdict
+from napari_hcrf.review.foci import FocusStatus
 
 WHOLE, IN_VIEW, DRAWN = "Whole slide", "What is in view", "Drawn shapes"
 
@@ -27,6 +31,13 @@ VERDICT_COLOURS: dict[Verdict, str] = {
     "review": "#9a5b00",
     "normal": "#22703a",
     "not-assessable": "#5b6270",
+}
+STATUS_COLOURS: dict[FocusStatus, str] = {
+    "open": "#00707d",
+    "partly reviewed": VERDICT_COLOURS["review"],
+    "accepted": VERDICT_COLOURS["abnormal"],
+    "rejected": "#1449c0",
+    "marked": VERDICT_COLOURS["not-assessable"],
 }
 ALARM = f"background: {VERDICT_COLOURS['abnormal']}; color: white; border-radius: 3px; padding: 4px"
 
@@ -53,6 +64,20 @@ def keyless(widget: Any) -> Any:
     """Leave the keyboard with the slide, so that the review keys work after a click in the dock."""
     widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     return widget
+
+
+def compact(box: Any) -> Any:
+    """Make a combo box keyless, and keep a long choice from widening the dock."""
+    keyless(box).setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    return box
+
+
+def as_pixmap(pixels: np.ndarray) -> QPixmap:
+    """Of uint8 RGB or RGBA."""
+    rows, columns, samples = pixels.shape
+    kind = QImage.Format.Format_RGB888 if samples == 3 else QImage.Format.Format_RGBA8888
+    packed = pixels.tobytes()
+    return QPixmap.fromImage(QImage(packed, columns, rows, samples * columns, kind).copy())
 
 
 def button(text: str, action: Callable[[], object], hint: str = "") -> QPushButton:

@@ -1,4 +1,4 @@
-"""The Slides tab: the worklist of a folder."""
+"""The worklist of a folder."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +7,6 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from napari_hcrf.errors import HcrfError
-from napari_hcrf.gui.panels.opinion import OWN_WORDS
 from napari_hcrf.gui.panels.parts import button, column, keyless, label, row, tooltip
 from napari_hcrf.gui.panels.pixel_size import PixelSize
 from napari_hcrf.gui.session import Session
@@ -15,6 +14,7 @@ from napari_hcrf.gui.worklist import Row
 from napari_hcrf.hcrf.summary import REASON_WORDS, VERDICT_WORDS
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import find_slides
+from napari_hcrf.store.opinion import OWN_WORDS
 
 SLIDE, SCORE, MODEL, REVIEWED = range(4)
 _SHORT_WORDS = OWN_WORDS | {"normal": "None found", "review": "Needs review"}
@@ -61,7 +61,7 @@ class SlidesPanel(QWidget):
             "Classify all", self._classify_all, "Classify every slide with the model chosen above."
         )
         self.stop = button("Stop", self._worklist.stop)
-        choose = button("Open folder…", self._choose_folder, "Its slides are classified in the background.")
+        choose = button("Open folder…", self.choose_folder, "Its slides are classified in the background.")
         column(self, row(choose, self.all, self.stop), self.asking, self.table, self.tally, margin=4)
         self._worklist.listed.connect(self._on_listed)
         self._worklist.row_changed.connect(self._on_row)
@@ -87,9 +87,9 @@ class SlidesPanel(QWidget):
         if left := [path for path in paths if not (rows[path].status.own_verdict or rows[path].failure)]:
             self._worklist.open(left[0])
         else:
-            self._current.say("No other slide is waiting." if rows else "Open a folder under Slides first.")
+            self._current.say("No other slide is waiting." if rows else "Open a folder first.")
 
-    def _choose_folder(self) -> None:
+    def choose_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of slides"):
             self.open_folder(Path(folder))
 

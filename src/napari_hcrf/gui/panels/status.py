@@ -6,6 +6,9 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.panels.parts import ALARM, button, column, label, progress_bar, row
+from napari_hcrf.hcrf.summary import RESEARCH_USE
+
+_SMALL = "font-size: 11px"
 
 
 def time_in_words(seconds: float) -> str:
@@ -44,8 +47,13 @@ class StatusLines(QWidget):
     def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
         self._current = current
-        self.message, self.saved = label(), label()
-        column(self, self.message, self.saved)
+        self.message, self.saved = label(), QLabel()
+        notice = label(RESEARCH_USE)
+        for small in (notice, self.saved):
+            small.setStyleSheet(_SMALL)
+        last = row(notice, self.saved)
+        last.setStretch(0, 1)
+        column(self, self.message, last)
         current.said.connect(self._on_said)
         current.saving.changed.connect(self._show_saved)
         current.changed.connect(self._show_saved)
@@ -59,12 +67,10 @@ class StatusLines(QWidget):
 
     def _show_saved(self) -> None:
         saving = self._current.saving
-        style = ALARM if saving.failure else ""
+        style = ALARM if saving.failure else _SMALL
         if style != self.saved.styleSheet():
             self.saved.setStyleSheet(style)
         if saving.failure:
             self.saved.setText("NOT SAVED. Trying again…")
         else:
-            self.saved.setText(
-                "Saving…" if saving.under_way else "✓ All changes saved" if self._current.review else ""
-            )
+            self.saved.setText("Saving…" if saving.under_way else "✓ Saved" if self._current.review else "")
