@@ -46,10 +46,11 @@ def new_session(wait, settle):
 
     sessions = []
 
-    def new_session(slide=None, canvas=(200, 300)):
+    def new_session(slide=None, canvas=(200, 300), keep_to_tissue=False):
         viewer = ViewerModel()
         viewer.canvas.size = canvas
         sessions.append(Session(viewer))
+        sessions[-1].current.keep_to_tissue(keep_to_tissue)
         if slide is not None:
             sessions[-1].current.slides.open(slide)
             settle(sessions[-1])

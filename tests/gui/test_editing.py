@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from napari_hcrf.errors import ResultError
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.layers.drawing import OUTLINE
-from napari_hcrf.review import marking
+from napari_hcrf.review import hand_tools, marking
 from napari_hcrf.review.known import CLASSES, TUMOUR, Known, is_any
 from napari_hcrf.review.reading import Reading
 from napari_hcrf.slides.synthetic import synthetic_slide
@@ -304,7 +304,7 @@ def test_marking_an_area_reviewed_freezes_what_is_shown_and_revert_frees_it(revi
     review.mark_reviewed(session.current.view_region())
     settle(session)
     np.testing.assert_array_equal(on_disk(session), np.where(shown, Mark.TUMOUR, Mark.BENIGN))
-    review.mark_area("revert", session.current.view_region(), Mark.REVERT)
+    hand_tools.mark_area(review, session.current.view_region(), Mark.REVERT)
     settle(session)
     assert not on_disk(session).any()
 

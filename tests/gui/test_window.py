@@ -85,7 +85,7 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
     slide = synthetic_slide((1200, 1600))
     grid = np.zeros((300, 400))
     grid[50:100, 50:100], grid[200:250, 300:350] = 0.9, 0.7
-    store_run(slide, grid, 4)
+    store_run(slide, grid, 4, tissue=np.ones(grid.shape))
     dock = dock_of(viewer)
     session, current = dock.session, dock.current
     current.slides.open(slide)
@@ -126,7 +126,7 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
     for key in "nar":
         press(key)
     assert (mark(210, 210), mark(300, 300), mark(900, 1300)) == (Mark.TUMOUR, Mark.BENIGN, Mark.BENIGN)
-    assert dock.foci.tally.text() == "Foci: 2 of 2 reviewed"
+    assert dock.foci.tally.text() == "Foci: 2 of 2 done"
     assert "With my changes" in dock.opinion.figures.text()
     press("h")
     assert [layer.visible for layer in viewer.layers] == [True, False, False]

@@ -23,6 +23,7 @@ from napari_hcrf.gui.layers.view import View
 from napari_hcrf.gui.opening import slide_of
 from napari_hcrf.gui.saving import NOT_SAVED, Saving
 from napari_hcrf.hcrf.summary import Summary
+from napari_hcrf.review.blind import Blind
 from napari_hcrf.review.results import ResultFinder, settings_for
 from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.settings import MPP_AT_20X, Settings
@@ -54,6 +55,8 @@ class CurrentSlide(QObject):
         self.review: SlideReview | None = None
         self.view: View | None = None
         self.reader = reader_name()
+        self.blind: Blind = "off"
+        self.keeps_to_tissue = True
         self.message = "", False
         self.revision = 0
         self.saving = Saving(self)
@@ -120,6 +123,17 @@ class CurrentSlide(QObject):
             self.say(str(error))
             return
         self._attach(self.slides.image, is_same_slide=True)
+
+    def set_blind(self, blind: Blind) -> None:
+        self.blind = blind
+        self._attach(self.slides.image, is_same_slide=True)
+
+    def keep_to_tissue(self, keeps: bool) -> None:
+        """Say whether the tools leave the glass unmarked."""
+        self.overlays.commit()
+        self.keeps_to_tissue = keeps
+        if self.review is not None:
+            self.review.keeps_to_tissue = keeps
 
     def choose_run(self, key: str) -> None:
         """Show and export another finished run from now on."""
@@ -239,7 +253,10 @@ class CurrentSlide(QObject):
             try:
                 slide = slide_of(image)
                 result = self.result_finder.result_for(slide)
-                self.review = SlideReview(slide, result, self.saving.editor_for(result.path, self.reader))
+                self.review = SlideReview(
+                    slide, result, self.saving.editor_for(result.path, self.reader), self.blind
+                )
+                self.review.keeps_to_tissue = self.keeps_to_tissue
                 self.view = View(self.viewer, image, slide.shape)
             except HcrfError as error:
                 self.say(str(error))

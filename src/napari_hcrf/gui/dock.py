@@ -14,7 +14,6 @@ from napari_hcrf.gui.chrome import Chrome
 from napari_hcrf.gui.panels.adapt import AdaptPanel
 from napari_hcrf.gui.panels.export import ExportPanel
 from napari_hcrf.gui.panels.foci import FociPanel
-from napari_hcrf.gui.panels.fragments import FragmentsPanel
 from napari_hcrf.gui.panels.history import History
 from napari_hcrf.gui.panels.layers import LayersPanel
 from napari_hcrf.gui.panels.legend import Legend
@@ -105,16 +104,12 @@ class Classify(Container):
         self.chrome = Chrome(session, self.native, self.settings)
         self.slides, self.toolbar = self.chrome.slides, self.chrome.toolbar
         self.runs, self.legend, self.status = RunBox(current), Legend(current), StatusLines(current)
-        self.foci, self.fragments, self.opinion = (
-            FociPanel(session),
-            FragmentsPanel(session),
-            OpinionPanel(session),
-        )
+        self.foci, self.opinion = FociPanel(session), OpinionPanel(session)
         self.layers, self.history = LayersPanel(session), History(current)
         self.export, self.adapt = ExportPanel(session), AdaptPanel(session, self.settings)
         self.adapt.adapted.connect(self.use_model)
         path = QWidget()
-        column(path, self.legend, self.foci, self.fragments, self.opinion).setStretchFactor(self.foci, 1)
+        column(path, self.legend, self.foci, self.opinion).setStretchFactor(self.foci, 1)
         self.more = Sections(
             {
                 "Show why": self.layers,
@@ -139,10 +134,11 @@ class Classify(Container):
         )
         layout = self.native.layout()
         layout.setSpacing(4)
-        layout.addWidget(self.runs)
+        # What comes and goes is above the list of foci, so that no button moves from under the mouse.
+        for passing in (self.runs, self.status.message, self.export.progress):
+            layout.addWidget(passing)
         layout.addWidget(self.pages, 1)
         layout.addLayout(row(self.more_button, self.folder_button, self.export_button, self.next))
-        layout.addWidget(self.export.progress)
         layout.addWidget(self.status)
         self.margins, self.min_width = (6, 0, 6, 2), _WIDTH_PX
         as_text(self.slide_name.native).setStyleSheet("font-weight: bold")

@@ -34,6 +34,19 @@ class Gesture:
     def release(self, point: Pair) -> None:
         """The button came up."""
 
+    def hover(self, point: Pair) -> None:
+        """The mouse moved with the button up."""
+
+    def double_click(self, point: Pair) -> None:
+        """It stands in for the second press."""
+        self.press(point)
+
+    def confirm(self) -> None:
+        """Enter was pressed."""
+
+    def step_back(self) -> None:
+        """Backspace was pressed."""
+
     def cancel(self) -> None:
         """Escape was pressed."""
 

@@ -10,9 +10,11 @@ from qtpy.QtCore import QObject, Signal
 from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.gestures import Gesture, Ruler
 from napari_hcrf.gui.layers.drawing import ATTENTION, WET
+from napari_hcrf.gui.outlining import Lasso, Polygon, Wand
 from napari_hcrf.store.stamps import Mark
 
 MOVE = "pan_zoom"
+_KEY_HINT = "N next focus · A accept · R reject · H hide colours · 1 to 5 magnification · Ctrl+Z undo"
 
 
 class Tool(NamedTuple):
@@ -23,12 +25,20 @@ class Tool(NamedTuple):
 
 TOOLS = {
     MOVE: Tool("Move", "Put the tools down (Z)."),
-    "paint": Tool("Brush", "Paint (P). The [ and ] keys change the size. Hold Space to move the slide."),
+    "paint": Tool("Brush", "Paint (P); a loop fills itself. [ and ] change the size. Space moves the slide."),
     "erase": Tool("Eraser", "Mark as benign (E)."),
-    "polygon": Tool("Polygon", "Click the corners, and double-click to close it."),
+    "lasso": Tool("Lasso", "Drag round an area (L).", Lasso),
+    "polygon": Tool(
+        "Polygon", "Click corners, and drag any to move it (G). Enter or a double click closes it.", Polygon
+    ),
+    "wand": Tool(
+        "Wand", "Drag over tissue to take all that looks like it (W). Zoom in for finer work.", Wand
+    ),
     "fill": Tool("Fill", "Click inside an outline or a focus (F)."),
     "ruler": Tool("Ruler", "Drag to measure a length.", Ruler),
 }
+_KEYS = {"Z": MOVE, "L": "lasso", "G": "polygon", "W": "wand"}
+"""napari has keys for the rest."""
 
 
 class Tools(QObject):
@@ -41,6 +51,8 @@ class Tools(QObject):
         self.gesture: Gesture | None = None
         self._overlays.layers_changed.connect(self._watch_layer)
         current.switched.connect(self._put_down)
+        current.viewer.events.help.connect(self._explain)
+        self.changed.connect(self._explain)
         self._watch_layer()
 
     @property
@@ -82,6 +94,16 @@ class Tools(QObject):
     def _layer(self) -> Any:
         return self._overlays.layers.get(ATTENTION)
 
+    def _explain(self, _: object = None) -> None:
+        """Put the tool's hint in the status bar. napari's own names keys that now do other things."""
+        viewer = self._current.viewer
+        if (
+            self._layer is not None
+            and viewer.layers.selection.active is self._layer
+            and self.in_hand in TOOLS
+        ):
+            viewer.help = _KEY_HINT if self.in_hand == MOVE else TOOLS[self.in_hand].hint
+
     def _put_down(self) -> None:
         """The first drag on a new slide is meant to move it, not to erase."""
         self._own = self.gesture = None
@@ -93,7 +115,8 @@ class Tools(QObject):
         if self._layer is not None:
             self._layer.events.mode.connect(self._on_layer)
             self._layer.events.selected_label.connect(self._on_layer)
-            self._layer.bind_key("Z", lambda _: self.take_up(MOVE), overwrite=True)
+            for key, name in _KEYS.items():
+                self._layer.bind_key(key, lambda _, name=name: self.take_up(name), overwrite=True)
         self.changed.emit()
 
     def _on_layer(self, _: object) -> None:

@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 
 from napari_hcrf.geometry import Box, Pair, Shape, Step, centres
-from napari_hcrf.store.records import Layout
+from napari_hcrf.review.grid import Grid
 
 _BLOCK_UM = 14.72
 _MOST_ACROSS = 4096
@@ -26,11 +26,11 @@ class Lattice:
     side_mm: float
 
     @classmethod
-    def over(cls, layout: Layout) -> "Lattice":
-        least = min(max(round(_BLOCK_UM / layout.mpp), max(layout.shape) / _MOST_ACROSS), layout.tile_px)
-        block = next(n for n in range(1, layout.tile_px + 1) if n >= least and not layout.tile_px % n)
-        shape = Box.of(layout.shape).scale(1 / block).shape
-        return cls(block, shape, (block * layout.step[0], block * layout.step[1]), block * layout.mpp / 1000)
+    def over(cls, grid: Grid) -> "Lattice":
+        least = min(max(round(_BLOCK_UM / grid.mpp), max(grid.shape) / _MOST_ACROSS), grid.tile_px)
+        block = next(n for n in range(1, grid.tile_px + 1) if n >= least and not grid.tile_px % n)
+        shape = Box.of(grid.shape).scale(1 / block).shape
+        return cls(block, shape, (block * grid.step[0], block * grid.step[1]), block * grid.mpp / 1000)
 
     def sample(self, values: np.ndarray, box: Box, step: Step) -> np.ndarray:
         """The values of the blocks that hold the centres of `box`'s pixels."""

@@ -10,6 +10,7 @@ from scipy import ndimage
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.geometry import Box, Shape, Step, near_edges, on_grid
 from napari_hcrf.review.foci import Focus, covered_by
+from napari_hcrf.review.grid import Grid
 from napari_hcrf.review.known import Known, model_calls, table, with_marks
 from napari_hcrf.review.predictions import Predictions
 from napari_hcrf.store.corrections import Corrections
@@ -37,19 +38,14 @@ def over_foci(
 
     A decision replaces an earlier decision, but leaves what the reader has drawn or imported.
     """
-    step, boxes = predictions.layout.step, (on_grid(focus.box, predictions.layout.step) for focus in foci)
-    side, drawn = (
-        predictions.layout.tile_px,
-        Corrections(corrections.path.parent, corrections.reader, _WHOLESALE),
-    )
+    grid, step = Grid.of_run(predictions.run), predictions.layout.step
+    drawn = Corrections(corrections.path.parent, corrections.reader, _WHOLESALE)
     firm, yielding = {
         "accept": (Mark.TUMOUR, Mark.CONFIRM_TUMOUR),
         "reject": (Mark.BENIGN, Mark.DISMISS),
         "revert": (Mark.REVERT, Mark.REVERT),
     }[decision]
-    for tile in sorted(
-        {tile for box in boxes for tile in box.align(side).clip(predictions.grid).tiles(side)}
-    ):
+    for tile in grid.tiles(focus.box for focus in foci):
         covered = covered_by(foci, tile, step) & predictions.stored(tile).attention(threshold)
         own = drawn.marks(tile, step)
         if decision != "revert":
@@ -71,9 +67,8 @@ def as_reviewed(
 
     Glass, what was not analysed and what the reader has marked stay as they are.
     """
-    step, side = predictions.layout.step, predictions.layout.tile_px
-    box = predictions.grid if area is None else on_grid(area.box, step).align(side).clip(predictions.grid)
-    for tile in filter(predictions.run.has_tile, box.tiles(side)):
+    grid, step = Grid.of_run(predictions.run), predictions.layout.step
+    for tile in filter(predictions.run.has_tile, grid.tiles([area.box] if area else None)):
         known = with_marks(model_calls(predictions.stored(tile), threshold), corrections.marks(tile, step))
         marks = (_AS_BENIGN if benign else _AS_SHOWN)[known]
         yield Stamp.over(tile, step, marks if area is None else marks * area.mask(tile, step))

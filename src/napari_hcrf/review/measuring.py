@@ -11,6 +11,7 @@ from napari_hcrf.review.blocks import Lattice
 from napari_hcrf.review.figures import Figures, Measures
 from napari_hcrf.review.foci import GAP_MM, Focus, status_of
 from napari_hcrf.review.fragments import Fragment, find_fragments
+from napari_hcrf.review.grid import Grid
 from napari_hcrf.review.known import CLASSES, TUMOUR, Known, is_any, is_tissue, model_calls, with_marks
 from napari_hcrf.review.predictions import Predictions
 from napari_hcrf.store.corrections import Corrections
@@ -42,7 +43,7 @@ class Measurer:
 
     def __init__(self, predictions: Predictions, corrections: Corrections | None = None) -> None:
         self._predictions, self._corrections, self._layout = predictions, corrections, predictions.layout
-        self._lattice = Lattice.over(self._layout)
+        self._lattice = Lattice.over(Grid.of_run(predictions.run))
         self._pixel_mm2 = self._layout.mpp**2 / 1e6
         # Pages of glass are never written, so they take no memory.
         self._sums = _Sums(*np.zeros((len(_Sums._fields), *self._lattice.shape), np.float32))

@@ -26,13 +26,13 @@ class Plane:
         self,
         predictions: Predictions | None,
         threshold: float,
-        corrections: Corrections,
+        corrections: Corrections | None = None,
         values: np.ndarray | None = None,
         shade: Callable[[Maps], np.ndarray] | None = None,
     ) -> None:
         self._predictions, self._threshold, self._corrections = predictions, threshold, corrections
         self._values = np.arange(256, dtype=np.uint8) if values is None else values
-        self._shade, self._index = shade, corrections.index()
+        self._shade, self._index = shade, corrections.index() if corrections else np.empty((0, 5), int)
         side = predictions.layout.tile_px if predictions else 1
         self._uniform: dict[Box, int] = {}
         self._tile = lru_cache(max(_CACHE_BYTES // side**2, 1))(self._load)
@@ -40,7 +40,7 @@ class Plane:
     def read(self, box: Box, step: Step = 1) -> np.ndarray:
         """Values at the centres of pixels that span `step` level-0 pixels. Do not write to them."""
         values = self._predicted(box, step)
-        if len(touching(self._index, box.scale(step))):
+        if self._corrections and len(touching(self._index, box.scale(step))):
             marks = self._corrections.marks(box, step)
             marked = marks.astype(bool)
             if self._shade:  # An imported prediction has no probability.

@@ -26,9 +26,9 @@ class Predictions:
     Every level has a budget of its own, so roaming at high power never pushes the overview out.
     """
 
-    def __init__(self, run: Run, requests: Sequence[Request] | None = None) -> None:
-        """Only what `requests` covered is shown; by default, all of the run's."""
-        self.run = run
+    def __init__(self, run: Run, requests: Sequence[Request] | None = None, withheld: bool = False) -> None:
+        """It shows what `requests` covered, by default all; if `withheld`, only where the tissue is."""
+        self.run, self.withheld = run, withheld
         self._requests = run.record.requests if requests is None else requests
         self.layout = run.layout
         self.versions: Counter[Box] = Counter()
@@ -66,6 +66,8 @@ class Predictions:
             is_glass = request.summary is not None and not is_stored and tile not in self.run.lost_tiles
             if (is_stored or is_glass) and self._speaks(request):
                 analysed |= covered
+        if self.withheld:
+            planes[:2] = 0
         if not asked.all():
             planes *= asked
         if not analysed.all():
@@ -85,7 +87,7 @@ class Predictions:
 
     def potentials(self, box: Box, step: Step) -> np.ndarray:
         planes = np.zeros((len(POTENTIALS), *box.shape), np.uint8)
-        return self._sample(planes, self.run.potentials, box, step)
+        return planes if self.withheld else self._sample(planes, self.run.potentials, box, step)
 
     @property
     def version(self) -> int:

@@ -1,23 +1,23 @@
 """One slide under one reader's review: its result as it now stands on disk, and what they can do to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from napari_hcrf.errors import HcrfError
-from napari_hcrf.geometry import Box, Pair, Step, as_pair
+from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.review import marking
+from napari_hcrf.review.blind import Blind, withholds_model, withholds_readers
 from napari_hcrf.review.editor import Editor
 from napari_hcrf.review.figures import Measures
 from napari_hcrf.review.foci import Focus
 from napari_hcrf.review.fragments import Fragment
-from napari_hcrf.review.known import Known
+from napari_hcrf.review.glass import Glass
 from napari_hcrf.review.marking import Decision
 from napari_hcrf.review.measuring import Measurer
-from napari_hcrf.review.planes import Plane
 from napari_hcrf.review.predictions import Predictions
 from napari_hcrf.review.reading import threshold_of
 from napari_hcrf.slides.slide import Slide
@@ -29,14 +29,15 @@ from napari_hcrf.store.result import Result
 from napari_hcrf.store.run import Run
 from napari_hcrf.store.stamps import Mark, Stamp
 
-_MAX_AREA_PIXELS = 1 << 26
 _NOTHING_TO_REVIEW = "Nothing was marked: there is no analysed tissue there that lacks your mark."
 _ALREADY_MARKED = "Nothing changed: what you drew there stays. Paint over it, or revert it."
 
 
 class SlideReview:
-    def __init__(self, slide: Slide, result: Result, editor: Editor) -> None:
+    def __init__(self, slide: Slide, result: Result, editor: Editor, blind: Blind = "off") -> None:
         self.slide, self.result, self.editor = slide, result, editor
+        self.blind, self.glass = blind, Glass(slide)
+        self.keeps_to_tissue = True
         self.opinion = Opinion()
         self.predictions: Predictions | None = None
         self.measurer: Measurer | None = None
@@ -47,17 +48,17 @@ class SlideReview:
     def reload(self, afresh: bool = False) -> bool:
         """Take in what is on disk, and tell whether the run or the opinion has changed."""
         self.result.reload()
+        opinion, self.opinion = self.opinion, self.editor.opinion()
         key = self.watched or self.result.record.current_run
-        edition = self._edition(key)
+        edition = self._edition(key), self.withholds_model
         run_changed = afresh or edition != self._loaded
         if run_changed:
             run = self.result.find_run(key) if key else None
             self.close()
             if run is not None:
-                self.predictions = Predictions(run)
+                self.predictions = Predictions(run, withheld=self.withholds_model)
                 self.measurer = Measurer(self.predictions, Corrections(self.result.path, self.reader))
             self._loaded = edition
-        opinion, self.opinion = self.opinion, self.editor.opinion()
         return run_changed or opinion != self.opinion
 
     def close(self) -> None:
@@ -68,6 +69,14 @@ class SlideReview:
     @property
     def reader(self) -> str:
         return self.editor.reader
+
+    @property
+    def withholds_model(self) -> bool:
+        return withholds_model(self.blind, self.opinion.verdict)
+
+    @property
+    def withholds_readers(self) -> bool:
+        return withholds_readers(self.blind, self.opinion.verdict)
 
     @property
     def run(self) -> Run | None:
@@ -81,7 +90,7 @@ class SlideReview:
 
     @property
     def summary(self) -> Summary | None:
-        return self.request.summary if self.request else None
+        return self.request.summary if self.request and not self.withholds_model else None
 
     @property
     def threshold(self) -> float:
@@ -112,72 +121,41 @@ class SlideReview:
             sorted(self.summary.fields if self.summary else (), key=lambda field: abs(field.score - 0.5))
         )
 
+    def fresh_predictions(self) -> Predictions | None:
+        """The run as it is shown now, for work that must finish even after this slide is closed."""
+        return Predictions(self.run, withheld=self.withholds_model) if self.run else None
+
     def decide(self, foci: Sequence[Focus], threshold: float, decision: Decision) -> None:
         """Mark exactly some foci that were found at this threshold, as one action."""
-        if self.run is not None and foci:
+        if (predictions := self.fresh_predictions()) and foci:
             compute = partial(
-                marking.over_foci, Predictions(self.run), self.editor.corrections, threshold, foci, decision
+                marking.over_foci, predictions, self.editor.corrections, threshold, foci, decision
             )
             self.editor.add(decision, compute=compute, if_empty=_ALREADY_MARKED)
 
-    def mark_reviewed(self, area: Region, benign: bool = False) -> None:
-        """Make the model's calls in an area the reader's own, or call all of its tissue benign.
+    def mark_reviewed(self, area: Region | None, benign: bool = False) -> None:
+        """Make the model's calls in an area or everywhere the reader's own, or call them all benign.
 
-        It is benign, too, once the reader has called the slide so: they cannot mean to confirm its foci.
+        They are benign, too, once the reader has called the slide so: they cannot mean to confirm its foci.
         """
-        if self.run is None:
+        if (predictions := self.fresh_predictions()) is None:
             raise HcrfError("Classify the slide first: only what was analysed can be marked as reviewed.")
         benign = benign or self.opinion.verdict == "normal"
         compute = partial(
-            marking.as_reviewed, Predictions(self.run), self.editor.corrections, self.threshold, area, benign
+            marking.as_reviewed, predictions, self.editor.corrections, self.threshold, area, benign
         )
         self.editor.add("review", compute=compute, if_empty=_NOTHING_TO_REVIEW)
 
     def call_benign(self) -> None:
         """Give the verdict of no carcinoma and mark all analysed tissue benign, as one action."""
-        run, threshold, stored = self.run, self.threshold, self.editor.corrections
+        predictions, threshold, stored = self.fresh_predictions(), self.threshold, self.editor.corrections
 
-        def compute() -> list[Stamp]:
+        def compute() -> Iterable[Stamp]:
             if marking.has_mark(stored, Mark.TUMOUR):
                 raise HcrfError("You have marked tumour on this slide. Reject, erase or undo that first.")
-            return list(marking.as_reviewed(Predictions(run), stored, threshold, None, True)) if run else []
+            return marking.as_reviewed(predictions, stored, threshold, None, True) if predictions else []
 
         self.editor.add("benign", compute=compute, verdict="normal")
-
-    def mark_area(
-        self, kind: str, area: Region, mark: Mark, step: int = 1, preview: Stamp | None = None
-    ) -> None:
-        """One mark over an area: as fine as `step`, or as its size allows."""
-        while area.box.clip(Box.of(self.slide.shape)).area > _MAX_AREA_PIXELS * step**2:
-            step *= 2
-        compute = partial(marking.over_area, area, self.slide.shape, step, mark)
-        self.editor.add(kind, [preview] if preview else [], compute)
-
-    def fill(self, point: Pair, clicked: Known, mark: Mark, preview: Stamp) -> None:
-        """Spread a mark from a level-0 point over all that is known as `clicked`, in view or not.
-
-        So a fill that leaks through a gap stops at the tissue's edge. It is made no coarser than the
-        predictions, or it would leave a fringe of them behind.
-        """
-        run, threshold, stored = self.run, self.threshold, self.editor.corrections
-        step: Step = min(run.layout.step, preview.grid) if run else preview.grid
-        down, across = as_pair(step)
-        seed = int(point[0] / down), int(point[1] / across)
-
-        def compute() -> list[Stamp]:
-            known = Plane(Predictions(run) if run else None, threshold, stored)
-            filled = marking.flood(
-                lambda box: known.read(box, step) == clicked.value, seed, self.slide.shape, step, mark
-            )
-            # On a region's very edge the finer grid may disagree with the screen about what was clicked.
-            filled = filled if any(stamp.marks.any() for stamp in filled) else [preview]
-            if clicked in (Known.GLASS, Known.NOT_ANALYSED) and marking.reach_edge(filled, self.slide.shape):
-                raise HcrfError(
-                    "That fill would run out over the glass, so it was not made. Close the outline."
-                )
-            return filled
-
-        self.editor.add("fill", [preview], compute)
 
     def _edition(self, key: str | None) -> tuple | None:
         """Changes whenever a run's record does, which can be too large to read every second."""

@@ -18,7 +18,7 @@ from napari_hcrf.slides.thumbnail import thumbnail
 
 _SIDES_PX = 140, 190
 _MOST_FOCI = 200
-_SEEN = 40, 120, 255, 70
+_SEEN = 40, 120, 255, 110
 
 
 class Map(QWidget):

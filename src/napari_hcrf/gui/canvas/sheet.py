@@ -3,21 +3,28 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
-from napari_hcrf.geometry import Pair
-from napari_hcrf.gui.gestures import Line
+from napari_hcrf.exchange import palette
+from napari_hcrf.gui.gestures import Gesture, Line
 from napari_hcrf.gui.layers.overlays import HIGH_POWER
 from napari_hcrf.gui.session import Session
 
 _LEFT = Qt.MouseButton.LeftButton
 _MOUSE = {
     QEvent.Type.MouseButtonPress: "press",
-    QEvent.Type.MouseButtonDblClick: "press",
+    QEvent.Type.MouseButtonDblClick: "double_click",
     QEvent.Type.MouseMove: "drag",
     QEvent.Type.MouseButtonRelease: "release",
+}
+_KEYS = {
+    Qt.Key.Key_Escape: "cancel",
+    Qt.Key.Key_Return: "confirm",
+    Qt.Key.Key_Enter: "confirm",
+    Qt.Key.Key_Backspace: "step_back",
 }
 
 
@@ -41,42 +48,72 @@ class Sheet(QWidget):
         self.setStyleSheet("background: transparent")
         self.resize(canvas.size())
         canvas.installEventFilter(self)
-        for signal in (session.current.view_moved, session.navigator.measured):
+        for signal in (
+            session.current.view_moved,
+            session.navigator.measured,
+            session.current.overlays.drawn,
+        ):
             signal.connect(self.update)
         session.tools.changed.connect(self._on_tool)
 
     def eventFilter(self, watched: QObject | None, event: Any) -> bool:
-        kind, gesture = event.type(), self._session.tools.gesture
+        kind = event.type()
         if kind == QEvent.Type.Resize:
             self.resize(event.size())
-        elif kind in (QEvent.Type.KeyPress, QEvent.Type.KeyRelease) and not event.isAutoRepeat():
-            if event.key() == Qt.Key.Key_Space:
-                self._space_held = kind == QEvent.Type.KeyPress
-            elif event.key() == Qt.Key.Key_Escape and gesture is not None:
-                gesture.cancel()
-                self.update()
-        elif kind in _MOUSE and gesture is not None and self._current.view is not None:
-            if _MOUSE[kind] == "press":
-                self._is_down = event.button() == _LEFT and not self._space_held and self.isVisible()
-            if self._is_down:
-                self._is_down = kind != QEvent.Type.MouseButtonRelease
-                point = self._current.view.from_screen((event.pos().y(), event.pos().x()))
-                getattr(gesture, _MOUSE[kind])(point)
-                self.update()
+        elif kind in (QEvent.Type.KeyPress, QEvent.Type.KeyRelease) and event.key() == Qt.Key.Key_Space:
+            self._space_held = kind == QEvent.Type.KeyPress or event.isAutoRepeat()
+        elif (gesture := self._session.tools.gesture) is not None and self.isVisible():
+            if kind in _MOUSE:
+                return self._on_mouse(gesture, event)
+            if kind in (QEvent.Type.KeyPress, QEvent.Type.ShortcutOverride) and event.key() in _KEYS:
+                if kind == QEvent.Type.KeyPress:
+                    getattr(gesture, _KEYS[event.key()])()
+                    self.update()
+                event.accept()
                 return True
         return False
+
+    def showEvent(self, event: object) -> None:
+        self._current.overlays.leave_lines(True)
+
+    def hideEvent(self, event: object) -> None:
+        self._current.overlays.leave_lines(False)
 
     def paintEvent(self, event: object) -> None:
         if self._current.view is None or self._current.viewer.dims.ndisplay != 2:
             return
         painter, gesture = QPainter(self), self._session.tools.gesture
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        self._draw_outlines(painter)
         self._number_fragments(painter)
         for line in gesture.lines() if gesture else ():
             self._draw(painter, line)
         painter.end()
 
-    def _on_screen(self, points: list[Pair]) -> list[QPointF]:
+    def _on_mouse(self, gesture: Gesture, event: Any) -> bool:
+        """Tell whether the event was the gesture's. With Space held or another button, it is napari's."""
+        if self._current.view is None:
+            return False
+        name, point = _MOUSE[event.type()], self._current.view.from_screen((event.pos().y(), event.pos().x()))
+        if name in ("press", "double_click"):
+            self._is_down = event.button() == _LEFT and not self._space_held
+        taken = self._is_down
+        if taken:
+            self._is_down = name != "release"
+            self._canvas.setFocus()
+            getattr(gesture, name)(point)
+        elif name == "drag":
+            gesture.hover(point)
+        self.update()
+        return taken
+
+    def _draw_outlines(self, painter: QPainter) -> None:
+        drawing = self._current.overlays.drawing
+        for known, line in drawing.lines if drawing and drawing.style.marks_shown else ():
+            painter.setPen(QPen(QColor(palette.COLOURS[known]), 1.6))
+            painter.drawPolyline(QPolygonF(self._on_screen(line)))
+
+    def _on_screen(self, points: ArrayLike) -> list[QPointF]:
         assert self._current.view is not None
         return [QPointF(x, y) for y, x in self._current.view.to_screen(np.array(points)).tolist()]
 
@@ -85,7 +122,9 @@ class Sheet(QWidget):
         if measures is None or len(measures.fragments) < 2 or (power or 0) >= HIGH_POWER:
             return
         if not self._current.overlays.are_hidden:
-            places = self._on_screen([fragment.point for fragment in measures.fragments])
+            places = self._on_screen(
+                [(fragment.box.top, fragment.box.left) for fragment in measures.fragments]
+            )
             for fragment, place in zip(measures.fragments, places, strict=True):
                 draw_tag(painter, place, f"{fragment.number}{' left out' * fragment.excluded}")
 

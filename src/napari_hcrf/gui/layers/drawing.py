@@ -36,7 +36,8 @@ _LINE_PX = 2
 _LOW = len(palette.BAND_COLOURS) + 1
 _FLAW_VALUES = {flaw: value for value, flaw in enumerate(FLAW_WORDS, 1)}
 _FAINT_GREY = "#50505080"
-_DRAWN = (*CLASSES, Known.MODEL_TUMOUR)
+_DRAWN = Known.TUMOUR, Known.DYSPLASIA, Known.UNSURE, Known.BENIGN, Known.MODEL_TUMOUR
+"""Where two outlines meet, the earlier shows."""
 _OUTLINED = table({known: known for known in _DRAWN})
 
 
@@ -45,6 +46,8 @@ class Style(NamedTuple):
     is_high_power: bool
     heat_shown: bool
     marks_shown: bool
+    as_lines: bool
+    """Whether outlines are left to be drawn as lines, as a pixel of the layer would make them thick."""
 
 
 class Drawing:
@@ -53,6 +56,8 @@ class Drawing:
     def __init__(self, review: SlideReview, window: Window, style: Style) -> None:
         self.window, self.style, self.version = window, style, review.editor.version
         self.layers: dict[str, np.ndarray] = {}
+        self.lines: list[tuple[Known, np.ndarray]] = []
+        """Outlines in level-0 pixels, if the style asks for lines."""
         self.predictions, self.threshold, self.summary = review.predictions, review.threshold, review.summary
         self._editor = review.editor
 
@@ -104,11 +109,18 @@ def _probability(drawing: Drawing) -> np.ndarray:
 def _attention(drawing: Drawing) -> np.ndarray:
     outlined, style = drawing.outlined(), drawing.style
     shown = drawing.known + np.uint8(FAINT * style.is_high_power)
-    edge = near_edges(outlined, _LINE_PX) & (outlined > 0)
-    shown[edge] = outlined[edge] + np.uint8(OUTLINE)
-    if style.chosen:
+    if style.as_lines:
+        drawing.lines = [
+            (known, line)
+            for known in reversed(_DRAWN)
+            for line in outlines.trace(outlined == known, drawing.window)
+        ]
+    else:
+        edge = near_edges(outlined, _LINE_PX) & (outlined > 0)
+        shown[edge] = outlined[edge] + np.uint8(OUTLINE)
+    if style.chosen and not style.is_high_power:
         chosen = covered_by(style.chosen, *drawing.window) & (drawing.calls == Known.MODEL_TUMOUR.value)
-        shown[near_edges(chosen, 1) & ~chosen & (outlined == 0) & (not style.is_high_power)] = CHOSEN
+        shown[near_edges(chosen, 1) & ~chosen & (outlined == 0)] = CHOSEN
     return shown
 
 
@@ -128,7 +140,7 @@ def _band_or_low(probability: np.ndarray) -> np.ndarray:
 
 def _patches(drawing: Drawing) -> np.ndarray:
     """Each patch of tissue is framed, and filled by its worst detector's probability."""
-    if drawing.predictions is None or not drawing.predictions.layout.scales:
+    if drawing.predictions is None or drawing.predictions.withheld or not drawing.predictions.layout.scales:
         return drawing.blank()
     layout = drawing.predictions.layout
     rows, columns = (lines // layout.cell_px for lines in grid_centres(layout, *drawing.window))

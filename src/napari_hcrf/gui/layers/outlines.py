@@ -5,6 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 from scipy import ndimage
+from skimage import measure
 
 from napari_hcrf.geometry import Box, Pair, centres
 from napari_hcrf.gui.layers.view import Window
@@ -42,3 +43,18 @@ def smoothed(fine: np.ndarray, window: Window, coarse: np.ndarray, box: Box, gri
     if differs.any():
         np.copyto(rounded, fine, where=ndimage.maximum_filter(differs, 2 * math.ceil(1 / down) + 1))
     return rounded
+
+
+def trace(mask: np.ndarray, window: Window) -> list[np.ndarray]:
+    """Smooth lines round a mask over a window, in level-0 pixels. They pass between the right pixels."""
+    box = Box.around(mask).grow(MARGIN).clip(Box.of(mask.shape))
+    if not mask.any() or min(box.shape) < 2:
+        return []
+    mask = mask[box.slices]
+    share = ndimage.gaussian_filter(mask.astype(np.float32), 1.2, mode="nearest")
+    share = np.where(mask, np.maximum(share, 0.55), np.minimum(share, 0.45))
+    corner = np.add(window.box[:2], box[:2]) + 0.5
+    return [
+        (measure.approximate_polygon(line, 0.1) + corner) * window.step
+        for line in measure.find_contours(share, 0.5)
+    ]

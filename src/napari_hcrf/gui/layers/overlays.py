@@ -25,10 +25,13 @@ from napari_hcrf.store.run import CERTAIN, TISSUE
 RESULT_KEY = "hcrf_result"
 HIGH_POWER = 4
 """From this magnification on, cells can be made out."""
+_LINES_BELOW = 0.75
+"""Level-0 pixels to one on screen."""
 
 
 class Overlays(QObject):
     layers_changed = Signal()
+    drawn = Signal()
     edited = Signal()
     failed = Signal(str)
 
@@ -47,7 +50,8 @@ class Overlays(QObject):
         self._held: Drawing | None = None
         self._hidden: list[str] = []
         self._removed: set[str] = set()
-        self._was_high_power = False
+        self._style: Style | None = None
+        self._lines_are_drawn = False
         self._drawer = Latest(self)
         self._drawer.done.connect(self._show)
         self._drawer.failed.connect(self.failed)
@@ -88,6 +92,11 @@ class Overlays(QObject):
     def ring(self, foci: Sequence[Focus]) -> None:
         """Draw a ring round these foci, and no others."""
         self._chosen = foci
+        self.redraw()
+
+    def leave_lines(self, are_drawn: bool) -> None:
+        """Say whether something draws `drawing.lines`. If not, outlines are always in the layer."""
+        self._lines_are_drawn = are_drawn
         self.redraw()
 
     def set_heat(self, choice: str) -> None:
@@ -159,11 +168,8 @@ class Overlays(QObject):
         assert self._shown is not None
         review, view = self._shown
         self._window = view.window(self._window)
-        self._was_high_power = high = self._is_high_power()
-        marks_shown = ATTENTION in self.layers and self.layers[ATTENTION].visible
-        return Drawing(
-            review, self._window, Style(self._chosen, high, HEAT_CHOICES[self.heat][high], marks_shown)
-        )
+        self._style = self._new_style()
+        return Drawing(review, self._window, self._style)
 
     def _show(self, drawing: Drawing | None) -> None:
         self._held = None
@@ -185,6 +191,7 @@ class Overlays(QObject):
                 self.painter.hold(review, drawing, fill)
             else:
                 fill()
+        self.drawn.emit()
 
     def _wipe(self, layer: Labels) -> None:
         assert self._shown is not None
@@ -208,13 +215,16 @@ class Overlays(QObject):
 
     def _follow(self) -> None:
         if self._shown is not None and (
-            self._shown[1].window(self._window) != self._window
-            or self._is_high_power() != self._was_high_power
+            self._shown[1].window(self._window) != self._window or self._new_style() != self._style
         ):
             self.redraw()
 
-    def _is_high_power(self) -> bool:
-        return (self._power() or 0) >= HIGH_POWER
+    def _new_style(self) -> Style:
+        assert self._shown is not None
+        high = (self._power() or 0) >= HIGH_POWER
+        marks_shown = ATTENTION in self.layers and self.layers[ATTENTION].visible
+        as_lines = self._lines_are_drawn and high and self._shown[1].per_screen_px() < _LINES_BELOW
+        return Style(self._chosen, high, HEAT_CHOICES[self.heat][high], marks_shown, as_lines)
 
     def _before_stroke(self, viewer: Any, _: object) -> None:
         """A stroke right after a pan must not land on the window of the last view."""

@@ -3,18 +3,19 @@
 Strokes are found by comparing the layer with what was last drawn, which needs none of napari's history.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 from skimage import segmentation
 
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, Pair
 from napari_hcrf.gui import private
 from napari_hcrf.gui.background import delay
 from napari_hcrf.gui.layers.drawing import OUTLINE, WET, Drawing
 from napari_hcrf.gui.layers.view import Window
+from napari_hcrf.review import hand_tools
 from napari_hcrf.review.known import CLASSES, Known, table, with_marks
 from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.store.region import Region
@@ -29,8 +30,11 @@ def _marks_of(labels: Any) -> np.ndarray:
     return _CLASS_OF[np.asarray(labels) % OUTLINE]
 
 
-def _kind(mark: int) -> str:
-    return "erase" if mark == Mark.BENIGN else "paint"
+def mark_polygon(review: SlideReview, corners: Sequence[Pair], mark: Mark, window: Window) -> None:
+    """Mark inside level-0 corners, as finely as a window shows them."""
+    area = Region(polygons=(tuple(corners),))
+    preview = Stamp.over(*window, area.mask(*window) * np.uint8(mark))
+    hand_tools.mark_area(review, area, mark, window.step, preview)
 
 
 def _swap_labels(layer: Any) -> None:
@@ -89,7 +93,9 @@ class Painter(QObject):
 
     def commit(self) -> None:
         if self._review is not None and (stamp := self._take()) is not None:
-            self._review.editor.add(_kind(stamp.marks.max()), [stamp])
+            # Going round a focus with the eraser trims it, so only the brush closes loops.
+            gap_px = 2 * int(self.layer.brush_size) if self.layer.mode == "paint" else None
+            hand_tools.stroke(self._review, stamp, gap_px)
             self.edited.emit()
 
     def undo(self) -> None:
@@ -113,16 +119,14 @@ class Painter(QObject):
         clicked, mark = Known(int(known[pixel])), Mark(int(_marks_of(new_label)))
         preview = Stamp.over(box, step, segmentation.flood(known, pixel, connectivity=1) * np.uint8(mark))
         (point,) = self._on_slide([np.add(pixel, 0.5)])
-        self._review.fill(point, clicked, mark, preview)
+        hand_tools.fill(self._review, point, clicked, mark, preview)
         self.edited.emit()
 
     def paint_polygon(self, points: Any, new_label: int) -> None:
         """`points` count from the corner of the layer's first pixel."""
         self.commit()
         if self._review is not None and self._window is not None:
-            area, mark = Region(polygons=(tuple(self._on_slide(points)),)), Mark(int(_marks_of(new_label)))
-            preview = Stamp.over(*self._window, area.mask(*self._window) * np.uint8(mark))
-            self._review.mark_area(_kind(mark), area, mark, self._window.step, preview)
+            mark_polygon(self._review, self._on_slide(points), Mark(int(_marks_of(new_label))), self._window)
             self.edited.emit()
 
     def _take(self) -> Stamp | None:

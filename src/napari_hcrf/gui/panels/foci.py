@@ -16,17 +16,17 @@ from qtpy.QtCore import (
     Qt,
 )
 from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
-from qtpy.QtWidgets import QAbstractItemView, QListView, QStyle, QStyledItemDelegate, QWidget
+from qtpy.QtWidgets import QAbstractItemView, QLabel, QListView, QStyle, QStyledItemDelegate, QWidget
 
 from napari_hcrf.geometry import Pair
 from napari_hcrf.gui.background import Latest
+from napari_hcrf.gui.panels.fragments import FragmentsPanel
 from napari_hcrf.gui.panels.parts import (
     STATUS_COLOURS,
     as_pixmap,
     button,
     column,
     keyless,
-    label,
     row,
     tooltip,
 )
@@ -39,7 +39,6 @@ from napari_hcrf.slides.thumbnail import close_up
 _THUMBNAIL_PX = 156
 _THUMBNAIL_MPP = 1.84
 _STATUS_WORDS: dict[FocusStatus, str] = {
-    "open": "To review",
     "partly reviewed": "Partly reviewed",
     "accepted": "✓ Tumour",
     "rejected": "✗ Benign",
@@ -89,7 +88,7 @@ class FocusList(QAbstractListModel):
         if role == Qt.ItemDataRole.DisplayRole:
             if len(entry) > 1:
                 return f"{len(entry)} small foci" + f"\n{signet} with signet ring cells" * bool(signet)
-            title = f"{index.row() + 1} · {length_in_words(first.length_mm)} · fragment {first.fragment}"
+            title = f"{index.row() + 1} · {length_in_words(first.length_mm)} · frag. {first.fragment}"
             return title + "\nSignet ring cells" * first.signet
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip("Click to go there. Ctrl or Shift chooses several.")
@@ -122,15 +121,11 @@ class _Card(QStyledItemDelegate):
         if (picture := index.data(Qt.ItemDataRole.DecorationRole)) is not None:
             painter.drawPixmap(place, picture)
         height = option.fontMetrics.height() + 2
-        for line, words in enumerate(index.data().splitlines()):
-            _plate(painter, place.x(), place.y() + line * height, words, QColor(0, 0, 0, 170))
-        _plate(
-            painter,
-            place.x(),
-            place.bottom() + 1 - height,
-            _STATUS_WORDS[status],
-            QColor(STATUS_COLOURS[status]),
-        )
+        lines = [(words, QColor(0, 0, 0, 170)) for words in index.data().splitlines()]
+        lines += [(_STATUS_WORDS[status], QColor(STATUS_COLOURS[status]))] if status != "open" else []
+        for line, (words, colour) in enumerate(lines):
+            _plate(painter, place.x(), place.y() + line * height, words, colour)
+
         if option.state & QStyle.StateFlag.State_Selected:
             painter.setPen(QPen(QColor("#ffee00"), 3))
             painter.drawRect(place.adjusted(1, 1, -2, -2))
@@ -150,8 +145,9 @@ class FociPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._current, self._navigator = current, navigator = session.current, session.navigator
-        self.tally, self.model = label(), FocusList(self)
+        self.tally, self.model = QLabel(), FocusList(self)
         self.tally.setStyleSheet("font-weight: bold")
+        self.fragments = FragmentsPanel(session)
         self.list = keyless(QListView())
         self.list.setModel(self.model)
         self.list.setItemDelegate(_Card(self.list))
@@ -179,7 +175,7 @@ class FociPanel(QWidget):
         )
         column(
             self,
-            self.tally,
+            row(self.tally, self.fragments),
             self.list,
             row(self.next, self.accept, self.reject, self.revert),
             row(self.reject_rest, self.benign),
@@ -198,7 +194,7 @@ class FociPanel(QWidget):
         review, foci = self._current.review, self._navigator.foci
         self.model.show(review, self._navigator.entries)
         if foci:
-            self.tally.setText(f"Foci: {sum(focus.decided for focus in foci)} of {len(foci)} reviewed")
+            self.tally.setText(f"Foci: {sum(focus.decided for focus in foci)} of {len(foci)} done")
         elif self._navigator.measures and review and review.summary and review.summary.is_assessable:
             self.tally.setText("Foci: none")
         else:

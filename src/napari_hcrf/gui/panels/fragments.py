@@ -21,7 +21,8 @@ class FragmentsPanel(QWidget):
         self.list.setSpacing(1)
         self.list.setFixedHeight(self.fontMetrics().height() + 10)
         self.list.itemClicked.connect(self._on_clicked)
-        column(self, row(QLabel("Fragments"), self.list))
+        self.list.setMinimumWidth(60)
+        column(self, row(QLabel(" Fragments"), self.list))
         self._navigator.measured.connect(self._show)
         self._show()
 

@@ -18,6 +18,11 @@ _DONE = {
     "revert": "Reverted",
     "benign": "Called the slide benign",
     "import": "Imported",
+    "holes": "Filled holes",
+    "specks": "Removed specks",
+    "smooth": "Smoothed",
+    "grow": "Grew outlines",
+    "shrink": "Shrank outlines",
 }
 
 

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from qtpy.QtWidgets import QComboBox, QGridLayout, QPlainTextEdit, QPushButton, QWidget
+from qtpy.QtWidgets import QComboBox, QPlainTextEdit, QPushButton, QWidget
 
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.panels.parts import (
@@ -31,21 +31,20 @@ class OpinionPanel(QWidget):
         self.heading.setStyleSheet("font-weight: bold")
         self.choices = {verdict: self._choice(verdict) for verdict in VERDICT_COLOURS}
         self.lauren = keyless(QComboBox())
-        self.lauren.addItems([f"Laurén: {name or 'not given'}" for name in _LAUREN])
+        self.lauren.addItems([name.capitalize() if name else "Laurén type" for name in _LAUREN])
+        self.lauren.setToolTip(tooltip("The Laurén type of a carcinoma."))
         self.lauren.activated.connect(self._on_lauren)
         self.note = QPlainTextEdit()
         self.note.setPlaceholderText("Note")
         self.note.setTabChangesFocus(True)
         self.note.setStyleSheet("QPlainTextEdit {border: 1px solid gray}")
-        self.note.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 10)
+        self.note.setFixedHeight(self.fontMetrics().lineSpacing() + 14)
         self.note.textChanged.connect(self._on_typed)
         self.figures = label()
-        grid = QGridLayout()
-        for place, choice in enumerate([*self.choices.values(), self.lauren]):
-            grid.addWidget(choice, *divmod(place, 3), 1, 2 if choice is self.lauren else 1)
+        self.figures.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
         top = row(self.heading, self.reader)
         top.setStretch(0, 1)
-        column(self, top, grid, self.note, self.figures)
+        column(self, top, row(*self.choices.values()), row(self.lauren, self.note), self.figures)
         session.current.changed.connect(self._show)
         session.navigator.measured.connect(self._show_figures)
         self._show()
@@ -53,7 +52,10 @@ class OpinionPanel(QWidget):
     def _choice(self, verdict: Verdict) -> QPushButton:
         made = button(OWN_WORDS[verdict], lambda: self._on_chosen(verdict), "Click again to take it back.")
         made.setCheckable(True)
-        made.setStyleSheet(f"QPushButton:checked {{background: {VERDICT_COLOURS[verdict]}; color: white}}")
+        chosen = f"background: {VERDICT_COLOURS[verdict]}; color: white"
+        made.setStyleSheet(
+            f"QPushButton {{padding: 5px 1px; font-size: 12px}} QPushButton:checked {{{chosen}}}"
+        )
         return made
 
     def _on_chosen(self, verdict: Verdict) -> None:
@@ -81,6 +83,7 @@ class OpinionPanel(QWidget):
         given = f", {opinion.time.astimezone():%d %b %H:%M}" if opinion.verdict and opinion.time else ""
         self.heading.setText(f"My verdict{given}")
         self.heading.setToolTip(tooltip(self._history()))
+        self.note.setToolTip(tooltip(opinion.note))
         self._show_figures()
 
     def _history(self) -> str:
@@ -104,4 +107,4 @@ class OpinionPanel(QWidget):
             ):
                 words += f" {name} {area_in_words(area)}." if area else ""
         self.figures.setText(words)
-        self.figures.setVisible(bool(words))
+        self.figures.setToolTip(tooltip(words))
