@@ -50,7 +50,8 @@ def plain_loop(path, device="cpu", workers=0):
 
 def resnet18_model(folder, path, seamless=False):
     """All of ResNet-18 at 1 µm/px as a model for the engine. Weights do not change the time."""
-    from napari_hcrf.models.description import Description, Scale, TrunkSpec
+    from napari_hcrf.models.description import Description, Scale
+    from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
     from napari_hcrf.models.model import Model
     from napari_hcrf_training.fitting.ranges import measure_ranges
 

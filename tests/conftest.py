@@ -84,7 +84,8 @@ def tiny_model(tmp_path_factory):
     import torch
 
     from napari_hcrf.hcrf.parameters import Calibration
-    from napari_hcrf.models.description import Description, Scale, TrunkSpec
+    from napari_hcrf.models.description import Description, Scale
+    from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
     from napari_hcrf.models.model import Model
 
     spec = TrunkSpec(blocks=(1,), decoder_stages=1)

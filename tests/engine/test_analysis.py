@@ -10,7 +10,8 @@ from napari_hcrf.engine.plan import cover
 from napari_hcrf.errors import UnknownScaleError, UnreadableRegionError
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.parameters import Smoothing
-from napari_hcrf.models.description import Description, Scale, TrunkSpec
+from napari_hcrf.models.description import Description, Scale
+from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
 from napari_hcrf.models.model import Model
 from napari_hcrf.models.runner import Runner, runner_for
 from napari_hcrf.settings import Settings

@@ -166,7 +166,7 @@ def test_a_layers_pixels_are_lent_to_the_networks_not_copied():
 def test_the_papers_backbones_load_in_a_process_that_has_a_window(wait):
     script = (
         "import napari; viewer = napari.Viewer(); viewer.screenshot()\n"
-        "from napari_hcrf.models.backbones import frozen_backbone\n"
+        "from napari_hcrf.models.kinds.patch.backbones import frozen_backbone\n"
         "print(type(frozen_backbone('resnet18')).__name__); viewer.close()"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "ResNet"

@@ -8,8 +8,9 @@ import torch
 from safetensors.torch import load_file, save
 
 from napari_hcrf.errors import DeviceError, ModelError
-from napari_hcrf.models import backbones, devices, runner
+from napari_hcrf.models import devices, runner
 from napari_hcrf.models.catalogue import model_folder, model_names
+from napari_hcrf.models.kinds.patch import backbones
 from napari_hcrf.models.model import Model
 from napari_hcrf.settings import Settings
 

@@ -5,11 +5,13 @@ import torch
 
 from napari_hcrf.geometry import Box
 from napari_hcrf.models import int8
-from napari_hcrf.models.description import PatchSpec, TrunkSpec, UNetSpec
+from napari_hcrf.models.kinds.patch.network import PatchNetwork
+from napari_hcrf.models.kinds.patch.spec import PatchSpec
+from napari_hcrf.models.kinds.trunk.network import Trunk
+from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
+from napari_hcrf.models.kinds.unet.network import UNet
+from napari_hcrf.models.kinds.unet.spec import UNetSpec
 from napari_hcrf.models.network import cut, fold_batch_norm
-from napari_hcrf.models.patch_network import PatchNetwork
-from napari_hcrf.models.trunk import Trunk
-from napari_hcrf.models.unet import UNet
 from napari_hcrf_training.fitting.ranges import measure_ranges
 
 NETWORKS = [

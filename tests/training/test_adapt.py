@@ -11,8 +11,8 @@ import napari_hcrf
 from napari_hcrf.errors import ModelError
 from napari_hcrf.exchange.dataset import write_dataset
 from napari_hcrf.geometry import Box
-from napari_hcrf.models.description import TrunkSpec
-from napari_hcrf.models.trunk import Trunk
+from napari_hcrf.models.kinds.trunk.network import Trunk
+from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
 from napari_hcrf.slides.synthetic import synthetic_slide
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Mark, Stamp

@@ -11,7 +11,9 @@ from safetensors.torch import load_file
 
 import napari_hcrf
 from napari_hcrf.models.catalogue import read_description
-from napari_hcrf.models.description import PatchSpec, Scale, UNetSpec
+from napari_hcrf.models.description import Scale
+from napari_hcrf.models.kinds.patch.spec import PatchSpec
+from napari_hcrf.models.kinds.unet.spec import UNetSpec
 from napari_hcrf.slides.synthetic import focus_box
 from napari_hcrf_training.data.checks import load_items
 from napari_hcrf_training.data.truth import Label

@@ -11,7 +11,7 @@ import torch
 
 import napari_hcrf
 from napari_hcrf.models.catalogue import read_description
-from napari_hcrf.models.description import CARCINOMA, SIGNET
+from napari_hcrf.models.roles import CARCINOMA, SIGNET
 from napari_hcrf_training.adapting.adapt import adapt
 from napari_hcrf_training.data.checks import load_items
 from napari_hcrf_training.data.item import NO_SIGNET, Item

@@ -11,7 +11,8 @@ from pydantic import Field, ValidationError, model_validator
 
 from napari_hcrf.hcrf.parameters import Share, Strict
 from napari_hcrf.models.catalogue import first_fault
-from napari_hcrf.models.description import SIGNET, Description
+from napari_hcrf.models.description import Description
+from napari_hcrf.models.roles import SIGNET
 from napari_hcrf_training.data.item import NO_SIGNET, Item, Kind
 from napari_hcrf_training.errors import RecipeError
 

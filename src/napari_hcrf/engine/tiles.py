@@ -13,7 +13,8 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf import potentials as hcrf
 from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.hcrf.smoothing import smooth
-from napari_hcrf.models.description import Detector, Role, Scale
+from napari_hcrf.models.description import Detector, Scale
+from napari_hcrf.models.roles import Role
 from napari_hcrf.models.runner import Runner
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.run import CERTAIN, UNREADABLE, Maps

@@ -1,78 +1,20 @@
 """model.json: everything about a model but its weights."""
 
 from collections.abc import Collection
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from napari_hcrf.hcrf.parameters import Calibration, Limits, Share, Smoothing, Strict
+from napari_hcrf.models.kinds.patch.spec import PatchSpec
+from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
+from napari_hcrf.models.kinds.unet.spec import UNetSpec
+from napari_hcrf.models.roles import CARCINOMA, SIGNET, Head, Role
 
 FORMAT_VERSION = 3
 
-Role = Literal["pixel", "patch", "classifier", "signet pixel", "signet patch", "signet classifier"]
-Head = tuple[Role, Role, Role]
-"""The pixel, patch and classifier roles that look for one kind of cancer."""
-CARCINOMA: Head = "pixel", "patch", "classifier"
-SIGNET: Head = "signet pixel", "signet patch", "signet classifier"
-Backbone = Literal["vgg16", "inception_v3", "resnet50", "resnet18"]
 Threshold = Annotated[float, Field(gt=0, lt=1)]
 Mpp = Annotated[float, Field(ge=0.1, le=32)]
-
-
-class TrunkSpec(Strict):
-    """A ResNet or a ConvNeXt with a light decoder that serves all three roles in one pass."""
-
-    kind: Literal["trunk"] = "trunk"
-    family: Literal["resnet", "convnext"] = "resnet"
-    blocks: tuple[Annotated[int, Field(ge=1, le=9)], ...] = Field(
-        default=(2, 2, 2), min_length=1, max_length=4
-    )
-    """Residual blocks in each stage."""
-    enlarge: Literal[1, 2] = 1
-    """The input is enlarged this much first, which gives finer features."""
-    decoder_stages: int = Field(default=2, ge=1, le=4)
-    """How many of the last stages the decoder merges."""
-    square_px: int | None = Field(default=None, ge=32, le=512, multiple_of=32)
-    """If given, it sees each square of this side alone, as a patch classifier does: faster, with seams."""
-    signet: bool = False
-    """Whether it has a second head, for signet ring cells."""
-    adapted: bool = False
-    """Whether it has an adapter, which holds what was learnt from corrections."""
-
-    @property
-    def roles(self) -> tuple[Role, ...]:
-        return CARCINOMA + SIGNET if self.signet else CARCINOMA
-
-    @model_validator(mode="after")
-    def _has_bounded_reach(self) -> Self:
-        if self.family == "convnext" and not self.square_px:
-            raise ValueError("a convnext needs square_px, as it reaches too far for tiles to overlap")
-        return self
-
-
-class UNetSpec(Strict):
-    kind: Literal["unet"] = "unet"
-    width: int = Field(default=64, ge=2, le=128)
-    depth: int = Field(default=4, ge=1, le=5)
-
-    @property
-    def roles(self) -> tuple[Role, ...]:
-        return ("pixel",)
-
-
-class PatchSpec(Strict):
-    """A frozen ImageNet backbone with three trained dense layers, run on each patch alone."""
-
-    kind: Literal["patch"] = "patch"
-    role: Literal["patch", "classifier"]
-    backbone: Backbone
-    input_px: int = Field(ge=32, le=512)
-    """Patches are resized to this side."""
-    bottleneck: int = Field(default=1024, ge=2, le=4096)
-
-    @property
-    def roles(self) -> tuple[Role, ...]:
-        return (self.role,)
 
 
 NetworkSpec = Annotated[TrunkSpec | UNetSpec | PatchSpec, Field(discriminator="kind")]

@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from napari_hcrf.errors import ModelError
 from napari_hcrf.files import replacing, write_text
 from napari_hcrf.models.catalogue import DESCRIPTION_FILE, WEIGHTS_FILE, read_description
-from napari_hcrf.models.description import FORMAT_VERSION, Description, NetworkSpec, TrunkSpec, UNetSpec
+from napari_hcrf.models.description import FORMAT_VERSION, Description, NetworkSpec
+from napari_hcrf.models.kinds.patch.network import PatchNetwork
+from napari_hcrf.models.kinds.trunk.network import Trunk
+from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
+from napari_hcrf.models.kinds.unet.network import UNet
+from napari_hcrf.models.kinds.unet.spec import UNetSpec
 from napari_hcrf.models.layers import RANGES
 from napari_hcrf.models.network import Network
-from napari_hcrf.models.patch_network import PatchNetwork
-from napari_hcrf.models.trunk import Trunk
-from napari_hcrf.models.unet import UNet
 
 
 class Model(nn.Module):

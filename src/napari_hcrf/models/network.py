@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hcrf.geometry import Box
-from napari_hcrf.models.description import Role
+from napari_hcrf.models.roles import Role
 
 
 class Network(nn.Module):

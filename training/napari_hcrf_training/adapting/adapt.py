@@ -13,8 +13,8 @@ import torch
 from napari_hcrf.errors import ModelError
 from napari_hcrf.models.catalogue import model_folder
 from napari_hcrf.models.devices import choose_device
+from napari_hcrf.models.kinds.trunk.network import Trunk
 from napari_hcrf.models.model import Model
-from napari_hcrf.models.trunk import Trunk
 from napari_hcrf.settings import Device, Settings
 from napari_hcrf_training.adapting import sites as table
 from napari_hcrf_training.adapting.adapter import fit_adapter

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_hcrf.models.kinds.trunk.network import ADAPTER_WIDTH, Adapter, Trunk
 from napari_hcrf.models.layers import Conv
-from napari_hcrf.models.trunk import ADAPTER_WIDTH, Adapter, Trunk
 from napari_hcrf_training.adapting.memory import SITES
 from napari_hcrf_training.adapting.sites import Sites
 

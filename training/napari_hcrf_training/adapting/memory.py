@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_hcrf.errors import ModelError
-from napari_hcrf.models.trunk import Trunk
+from napari_hcrf.models.kinds.trunk.network import Trunk
 from napari_hcrf_training.fitting.compute import autocast
 from napari_hcrf_training.fitting.sampling import Batch
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_hcrf.models.trunk import Trunk
+from napari_hcrf.models.kinds.trunk.network import Trunk
 from napari_hcrf_training.adapting.memory import site_features
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.data.truth import Label

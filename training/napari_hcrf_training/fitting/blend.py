@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from napari_hcrf.geometry import Box, block_sums
-from napari_hcrf.models.description import SIGNET, Description
+from napari_hcrf.models.description import Description
+from napari_hcrf.models.roles import SIGNET
 from napari_hcrf_training.data.truth import Label, Truth
 from napari_hcrf_training.observe import Observation, tally_of
 

@@ -8,7 +8,8 @@ from scipy import optimize, special
 
 from napari_hcrf.engine.tally import Tally
 from napari_hcrf.hcrf.parameters import Calibration, Limits
-from napari_hcrf.models.description import SIGNET, Description, Detector
+from napari_hcrf.models.description import Description, Detector
+from napari_hcrf.models.roles import SIGNET
 from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.errors import DataError
 from napari_hcrf_training.evaluation.measures import segmentation_measures

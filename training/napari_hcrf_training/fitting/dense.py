@@ -11,8 +11,9 @@ import torch
 from torch.nn import functional
 
 from napari_hcrf.files import replacing
-from napari_hcrf.models.description import SIGNET, Scale
+from napari_hcrf.models.description import Scale
 from napari_hcrf.models.network import Network
+from napari_hcrf.models.roles import SIGNET
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.fitting import compute
 from napari_hcrf_training.fitting.augment import augment

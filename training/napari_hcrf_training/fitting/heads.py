@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_hcrf.geometry import Box
-from napari_hcrf.models.patch_network import PatchNetwork
+from napari_hcrf.models.kinds.patch.network import PatchNetwork
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.data.truth import Label
 from napari_hcrf_training.errors import DataError

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_hcrf.hcrf.cpel import attention_patches
-from napari_hcrf.models.description import CARCINOMA, SIGNET, Role
+from napari_hcrf.models.roles import CARCINOMA, SIGNET, Role
 from napari_hcrf_training.data.truth import Label
 from napari_hcrf_training.recipe import Recipe, Schedule
 

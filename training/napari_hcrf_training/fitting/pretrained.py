@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from napari_hcrf.models.backbones import REPOSITORIES, imagenet_weights
-from napari_hcrf.models.trunk import Trunk
+from napari_hcrf.models.kinds.patch.backbones import REPOSITORIES, imagenet_weights
+from napari_hcrf.models.kinds.trunk.network import Trunk
 
 _RESNET_NAMES = {
     "^conv1": "stem.conv",

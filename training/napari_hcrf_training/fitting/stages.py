@@ -11,11 +11,12 @@ import numpy as np
 import torch
 
 from napari_hcrf.files import replacing
-from napari_hcrf.models.description import SIGNET, Description, Scale
+from napari_hcrf.models.description import Description, Scale
+from napari_hcrf.models.kinds.patch.network import PatchNetwork
+from napari_hcrf.models.kinds.trunk.network import Trunk
 from napari_hcrf.models.model import Model
 from napari_hcrf.models.network import Network
-from napari_hcrf.models.patch_network import PatchNetwork
-from napari_hcrf.models.trunk import Trunk
+from napari_hcrf.models.roles import SIGNET
 from napari_hcrf.settings import Device, Settings
 from napari_hcrf_training.adapting.memory import remember
 from napari_hcrf_training.data.chips import Chips

@@ -5,8 +5,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from napari_hcrf.models.kinds.trunk.network import Trunk
 from napari_hcrf.models.network import Network
-from napari_hcrf.models.trunk import Trunk
 from napari_hcrf_training.recipe import Schedule
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from napari_hcrf.models.description import UNetSpec
+from napari_hcrf.models.kinds.unet.spec import UNetSpec
 from napari_hcrf.models.layers import Conv, Up, standardise
 from napari_hcrf.models.network import Network
 

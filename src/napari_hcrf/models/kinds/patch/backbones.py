@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_hcrf.errors import ModelError
-from napari_hcrf.models.description import Backbone
+from napari_hcrf.models.kinds.patch.spec import Backbone
 from napari_hcrf.models.layers import Conv
 
 REPOSITORIES: dict[Backbone, str] = {

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from napari_hcrf.geometry import Box
 from napari_hcrf.models import convnext
-from napari_hcrf.models.description import TrunkSpec
+from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
 from napari_hcrf.models.layers import Conv
 from napari_hcrf.models.network import Network, batch_size, cut
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_hcrf.models.backbones import FEATURES, frozen_backbone
-from napari_hcrf.models.description import PatchSpec
+from napari_hcrf.models.kinds.patch.backbones import FEATURES, frozen_backbone
+from napari_hcrf.models.kinds.patch.spec import PatchSpec
 from napari_hcrf.models.network import Network, batch_size, cut
 
 _IMAGENET = torch.tensor([[123.7, 116.3, 103.5], [58.4, 57.1, 57.4]])

@@ -1,0 +1,1 @@
+"""The trunk, which is the network of `gastric`."""

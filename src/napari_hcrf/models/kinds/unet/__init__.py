@@ -1,0 +1,1 @@
+"""The U-Net, which is the papers' pixel network."""
