@@ -95,7 +95,7 @@ def test_a_cross_validated_model_is_judged_on_cases_that_it_has_not_seen(
     (tmp_path / "two.toml").write_text("folds = 2\n" + first.replace("}] }]", "}]") + SECOND_SCALE)
     recipe, items = load_recipe(str(tmp_path / "two.toml")), load_items([fields, signet])
 
-    learnt, observe, for_hcrf = {}, stages.observe, stages.Stages._for_hcrf
+    learnt, observe, for_hcrf = {}, stages.observe, stages.Stages.for_hcrf
 
     def noted(self, scale):
         learnt.setdefault(f"{self.title}draft", set()).update(each.group for each in for_hcrf(self, scale))
@@ -105,7 +105,7 @@ def test_a_cross_validated_model_is_judged_on_cases_that_it_has_not_seen(
         assert item.group not in learnt[Path(settings.model).name]
         return observe(item, settings, planes)
 
-    monkeypatch.setattr(stages.Stages, "_for_hcrf", noted)
+    monkeypatch.setattr(stages.Stages, "for_hcrf", noted)
     monkeypatch.setattr(stages, "observe", checked)
     fit(recipe, items, tmp_path / "model", "cpu")
     assert {"fields/case0", "fields/case4"} <= learnt["draft"] and "fields/case6" not in learnt["draft"]

@@ -97,10 +97,10 @@ class Stages:
             if isinstance(network, Trunk):
                 for part in [network.stem, *network.stages][: schedule.frozen_parts]:
                     part.requires_grad_(False)
-            chips = self._chips(scale, self._for_hcrf(scale))
+            chips = self.chips(scale, self.for_hcrf(scale))
             with self.bars(name) as show:
                 training = DenseTraining(network, self.recipe, scale, chips)
-                self.losses[name] = training.run(self._checkpoint(name), show)
+                self.losses[name] = training.run(self.checkpoint(name), show)
                 if compute.rank():
                     continue
                 measure_ranges(network, [batch.pixels for batch in training.examples(4)])
@@ -111,14 +111,14 @@ class Stages:
         """Then search for their weights, where a scale has several."""
         for scale, name, network in self._networks():
             if isinstance(network, PatchNetwork) and network.roles == ("patch",):
-                chips = self._chips(scale, self._for_hcrf(scale))
+                chips = self.chips(scale, self.for_hcrf(scale))
                 self._train_head(name, network, chips, mask_patches(chips, network.stride_px))
         scales = []
         for scale in self.model.description.scales:
             networks = [network for network in self.model.networks(scale.name) if "patch" in network.roles]
-            masked = [item for item in self._usable(scale, "val") if item.mask]
+            masked = [item for item in self.usable(scale, "val") if item.mask]
             if len(networks) > 1 and masked:
-                chips = self._chips(scale, masked)
+                chips = self.chips(scale, masked)
                 with self.bars("Grid search"):
                     unary, binary = patch_weights(networks, chips, self.recipe.model.patch_px * scale.zoom)
                 scale = scale.model_copy(update={"unary_weights": unary, "binary_weights": binary})
@@ -154,8 +154,8 @@ class Stages:
         """Those that stand alone. A trunk's classifier has learnt beside its attention."""
         for scale, name, network in self._networks():
             if isinstance(network, PatchNetwork) and network.roles == ("classifier",):
-                _, items = separate(self._usable(scale, "train"))
-                chips, hcrf = self._chips(scale, items), self._settings() if self.recipe.attention else None
+                _, items = separate(self.usable(scale, "train"))
+                chips, hcrf = self.chips(scale, items), self.settings() if self.recipe.attention else None
                 self._train_head(
                     name, network, chips, classifier_patches(chips, network.stride_px, hcrf, self.bars)
                 )
@@ -166,13 +166,11 @@ class Stages:
         for scale, name, network in self._networks():
             if not isinstance(network, Trunk):
                 continue
-            chips = self._chips(scale, self._for_hcrf(scale))
+            chips = self.chips(scale, self.for_hcrf(scale))
             with self.bars(name) as show:
                 torch.manual_seed(recipe.seed)
                 anew = NewClassifier(network)
-                self.losses[name] = DenseTraining(anew, recipe, scale, chips).run(
-                    self._checkpoint(name), show
-                )
+                self.losses[name] = DenseTraining(anew, recipe, scale, chips).run(self.checkpoint(name), show)
                 anew.install()
 
     def calibrate(self) -> None:
@@ -202,13 +200,13 @@ class Stages:
                     network,
                 )
 
-    def _usable(self, scale: Scale, split: Split) -> list[Item]:
+    def usable(self, scale: Scale, split: Split) -> list[Item]:
         limit = self.recipe.schedules[scale.name].max_mpp or scale.max_mpp
         items = [item for item in self.items if item.coarsest_mpp <= limit]
         return items if self.folds else [item for item in items if item.split == split]
 
-    def _for_hcrf(self, scale: Scale) -> list[Item]:
-        items = self._usable(scale, "train")
+    def for_hcrf(self, scale: Scale) -> list[Item]:
+        items = self.usable(scale, "train")
         if any(spec.roles == ("classifier",) for spec in scale.networks):
             items, _ = separate(items)
         schedule = self.recipe.schedules[scale.name]
@@ -220,7 +218,7 @@ class Stages:
             )
         return items
 
-    def _chips(self, scale: Scale, items: Sequence[Item]) -> Chips:
+    def chips(self, scale: Scale, items: Sequence[Item]) -> Chips:
         folder = self.work / "chips" / str(list(self.recipe.schedules).index(scale.name))
         with compute.first_rank_first(), self.bars(f"Cutting images for {scale.name}"):
             return Chips(
@@ -234,7 +232,7 @@ class Stages:
     def _train_head(
         self, name: str, network: PatchNetwork, chips: Chips, classes: tuple[np.ndarray, np.ndarray]
     ) -> None:
-        checkpoint = self._checkpoint(name)
+        checkpoint = self.checkpoint(name)
         if not checkpoint.exists():
             with self.bars(name) as show:
                 losses = fit_head(network, chips, classes, self.recipe.heads, self.recipe.seed, show)
@@ -247,10 +245,10 @@ class Stages:
         pixels = (torch.tensor(chips[number][..., :3], device=device) for number in spread)
         measure_ranges(network.eval(), [each.permute(2, 0, 1)[None].float() for each in pixels])
 
-    def _checkpoint(self, name: str) -> Path:
+    def checkpoint(self, name: str) -> Path:
         return self.work / f"{self.title}{[each for _, each, _ in self._networks()].index(name)}.checkpoint"
 
-    def _settings(self, description: Description | None = None) -> Settings:
+    def settings(self, description: Description | None = None) -> Settings:
         """For the plugin to run the model as it stands, or its networks under another description."""
         draft, folder = copy.copy(self.model), self.work / f"{self.title}draft"
         draft.description = description or draft.description
@@ -273,7 +271,7 @@ class Stages:
         """What each of these shows to the model that has not learnt from it."""
         observations, wanted = [], set(items)
         for stages in self.folds or [self]:
-            settings = stages._settings(description or self.model.description)
+            settings = stages.settings(description or self.model.description)
             own = [item for item in stages.items if item in wanted]
             observations += [
                 observe(item, settings, planes) for item in tracked(own, self.bars, stages.title + title)
