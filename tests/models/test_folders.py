@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from napari_hcrf.errors import DeviceError, ModelError
 from napari_hcrf.models import devices, runner
 from napari_hcrf.models.catalogue import model_folder, model_names
 from napari_hcrf.models.kinds.patch import backbones
+from napari_hcrf.models.kinds.unet.spec import UNetSpec
 from napari_hcrf.models.model import Model
 from napari_hcrf.settings import Settings
 
@@ -47,7 +50,7 @@ def test_a_description_alone_cannot_fill_the_memory(folder, monkeypatch):
     scale = {"name": "a", "max_mpp": 5, "networks": [{"kind": "unet", "width": 128, "depth": 5}, *patches]}
     path = folder / "model.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"scales": [scale]}))
-    monkeypatch.setattr(Model, "_build", lambda *_: pytest.fail("it was built"))
+    monkeypatch.setattr(UNetSpec, "build", lambda *_: pytest.fail("it was built"))
     with pytest.raises(ModelError, match="do not belong"):
         Model.load(folder)
 
@@ -65,6 +68,17 @@ def test_bad_weights(folder, damage):
         path.write_bytes(save(weights))
     with pytest.raises(ModelError, match="damaged"):
         Model.load(folder)
+
+
+def test_descriptions_are_read_and_hashed_without_torch():
+    script = (
+        "import sys; from napari_hcrf.models.catalogue import *\n"
+        "folders = [model_folder(name) for name in ('gastric', 'paper')]\n"
+        "print(*sorted({spec.kind for each in folders for spec in read_description(each).specs}))\n"
+        "print(len(set(map(model_hash, folders))), 'torch' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.splitlines() == ["patch trunk unet", "2 False"]
 
 
 def test_a_users_models_are_listed_and_never_hide_a_shipped_one(folder, hcrf_home):

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from safetensors.torch import load_file
 
 import napari_hcrf
 from napari_hcrf.models.catalogue import read_description
-from napari_hcrf.models.description import Scale
+from napari_hcrf.models.description import NetworkSpec, Scale
 from napari_hcrf.models.kinds.patch.spec import PatchSpec
 from napari_hcrf.models.kinds.unet.spec import UNetSpec
 from napari_hcrf.slides.synthetic import focus_box
@@ -21,6 +22,7 @@ from napari_hcrf_training.errors import RecipeError
 from napari_hcrf_training.fitting import dense
 from napari_hcrf_training.fitting.attention import separate
 from napari_hcrf_training.fitting.fit import fit, fit_without_attention
+from napari_hcrf_training.fitting.kinds import FITTERS
 from napari_hcrf_training.fitting.losses import loss
 from napari_hcrf_training.fitting.weights import grid_search, potential_weights
 from napari_hcrf_training.progress import no_bars
@@ -223,6 +225,18 @@ def test_the_grid_search_drops_a_network_that_misleads():
 @pytest.mark.parametrize("name", [path.stem for path in RECIPES.glob("*.toml")])
 def test_shipped_recipes_are_valid(name):
     assert load_recipe(name).model.name == name
+
+
+def test_every_kind_of_network_has_a_fitter():
+    specs = get_args(get_args(NetworkSpec)[0])
+    assert {spec.model_fields["kind"].default for spec in specs} == FITTERS.keys()
+
+
+def test_folds_are_refused_for_a_kind_that_a_fold_would_leave_untrained(fields, tmp_path):
+    recipe = load_recipe("paper").model_copy(update={"folds": 2})
+    with pytest.raises(RecipeError, match="cannot be cross-validated"):
+        fit(recipe, load_items([fields]), tmp_path / "model", "cpu")
+    assert not list(tmp_path.glob("model*"))
 
 
 def test_evaluate_writes_json_and_a_self_contained_page(trained, fields, tmp_path):

@@ -144,8 +144,6 @@ class Recipe(Strict):
             squares = [getattr(spec, "square_px", None) or 1 for spec in scale.networks]
             if math.gcd(schedule.crop_px, schedule.chip_px) % math.lcm(*squares):
                 raise ValueError(f"the crop_px and chip_px of {scale.name} must be multiples of square_px")
-            if self.folds > 1 and any(spec.kind != "trunk" for spec in scale.networks):
-                raise ValueError("only a model of trunks can have folds")
         return self
 
     def with_signet_marks(self, items: Sequence[Item]) -> list[Item]:

@@ -62,7 +62,7 @@ def model_hash(folder: Path) -> str:
 
 
 def model_stamp(folder: Path) -> tuple[tuple[int, ...], ...]:
-    """Changes when the hash may have, and is far quicker to take."""
+    """The files' sizes and times, which change whenever the hash does and are far quicker to take."""
     statuses = (path.stat() for path in _needed_files(folder))
     return tuple((each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in statuses)
 

@@ -18,6 +18,7 @@ Mpp = Annotated[float, Field(ge=0.1, le=32)]
 
 
 NetworkSpec = Annotated[TrunkSpec | UNetSpec | PatchSpec, Field(discriminator="kind")]
+"""The table of network kinds. A model can name no other, so opening one runs no foreign code."""
 
 
 class Scale(Strict):
@@ -99,6 +100,11 @@ class Description(Strict):
         if len({scale.name for scale in self.scales}) < len(self.scales):
             raise ValueError("each scale needs its own name")
         return self
+
+    @property
+    def specs(self) -> list[NetworkSpec]:
+        """Of every scale's networks."""
+        return [spec for scale in self.scales for spec in scale.networks]
 
     def scales_for(self, mpp: float) -> list[Scale]:
         """The scales that an image of this pixel size is fine enough for."""

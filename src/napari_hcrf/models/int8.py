@@ -44,7 +44,7 @@ def layers(network: nn.Module) -> dict[str, Conv | Up | Mlp]:
 
 
 def first_layer(network: nn.Module) -> Conv | Up | Mlp | None:
-    """Its range is 0 when the network has to stay in float."""
+    """The first layer that has a range. That range is 0 when the network has to stay in float."""
     return next(iter(layers(network).values()), None)
 
 
@@ -99,7 +99,7 @@ class Int8Conv(nn.Module):
         )
 
     def _stem(self, pixels: Tensor) -> Tensor:
-        """In strips: whole, its output would be fresh memory, which takes as long to get as to fill."""
+        """Convolve and pool in strips, as fresh memory for the whole takes as long to get as to fill."""
         count, _, height, width = pixels.shape
         rows = max(_STRIP_PIXELS // width // 4, 32) * 4
         pooled = pixels.new_empty(count, height // 4, width // 4, len(self.kernel[1])).permute(0, 3, 1, 2)
@@ -207,7 +207,7 @@ def _max_pool(values: Tensor, overlapping: bool) -> Tensor:
 
 @cache
 def _weight_limit() -> int:
-    """Without VNNI, pairs of products are added in 16 bits and would saturate, so weights lose a bit."""
+    """The largest code for a weight: 127, or 63 without VNNI, where sums of 16 bits would saturate."""
     layer = Conv(64, 64, 3, gives_float=True)
     nn.init.ones_(layer.conv.weight)
     full = torch.full((1, 64, 8, 8), 255, dtype=torch.uint8).contiguous(memory_format=torch.channels_last)

@@ -10,12 +10,7 @@ from torch import Tensor, nn
 from napari_hcrf.errors import ModelError
 from napari_hcrf.files import replacing, write_text
 from napari_hcrf.models.catalogue import DESCRIPTION_FILE, WEIGHTS_FILE, read_description
-from napari_hcrf.models.description import FORMAT_VERSION, Description, NetworkSpec
-from napari_hcrf.models.kinds.patch.network import PatchNetwork
-from napari_hcrf.models.kinds.trunk.network import Trunk
-from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
-from napari_hcrf.models.kinds.unet.network import UNet
-from napari_hcrf.models.kinds.unet.spec import UNetSpec
+from napari_hcrf.models.description import FORMAT_VERSION, Description
 from napari_hcrf.models.layers import RANGES
 from napari_hcrf.models.network import Network
 
@@ -25,7 +20,10 @@ class Model(nn.Module):
         super().__init__()
         self.description = description
         self.scales = nn.ModuleList(
-            nn.ModuleList(self._build(spec, scale.zoom) for spec in scale.networks)
+            nn.ModuleList(
+                spec.build(description.patch_px * scale.zoom, description.cell_px * scale.zoom)
+                for spec in scale.networks
+            )
             for scale in description.scales
         )
 
@@ -35,10 +33,8 @@ class Model(nn.Module):
         foreign = ModelError(f"The weights in {folder} do not belong to its description.")
         try:
             weights = load_file(folder / WEIGHTS_FILE)
-            # A few lines of description can ask for gigabytes of U-Net.
-            specs = [spec for scale in description.scales for spec in scale.networks]
-            widest = sum(9 * (spec.width << spec.depth) ** 2 for spec in specs if isinstance(spec, UNetSpec))
-            if widest > sum(tensor.numel() for tensor in weights.values()):
+            least = sum(spec.least_weights for spec in description.specs)
+            if least > sum(tensor.numel() for tensor in weights.values()):
                 raise foreign
             model = cls(description)
             if description.format_version == 1:
@@ -65,6 +61,7 @@ class Model(nn.Module):
         write_text(folder / DESCRIPTION_FILE, description.model_dump_json(indent=2) + "\n")
 
     def trained_weights(self) -> dict[str, Tensor]:
+        """What is saved: all but the weights of a network's `frozen` part, which are downloaded."""
         weights = self.state_dict().items()
         return {name: tensor for name, tensor in weights if ".frozen." not in name or name.endswith(RANGES)}
 
@@ -79,11 +76,3 @@ class Model(nn.Module):
         """Only trunks had ranges for int8, and a U-Net's head was a bare convolution."""
         ranges = {name: tensor for name, tensor in self.trained_weights().items() if name.endswith(RANGES)}
         return ranges | {re.sub(r"\.head\.(?=weight|bias)", ".head.conv.", n): t for n, t in weights.items()}
-
-    def _build(self, spec: NetworkSpec, zoom: int) -> Network:
-        if isinstance(spec, TrunkSpec):
-            return Trunk(spec)
-        if isinstance(spec, UNetSpec):
-            return UNet(spec)
-        side = self.description.patch_px if spec.role == "patch" else self.description.cell_px
-        return PatchNetwork(spec, side * zoom)

@@ -16,6 +16,8 @@ class Network(nn.Module):
 
     An input's edges lie on multiples of `stride_px`, and an output depends on nothing further than
     `reach_px` away. So the result is the same however a slide is cut up. Both are in input pixels.
+
+    Downloaded weights belong in a child named `frozen`, which is left out of the model's folder.
     """
 
     roles: tuple[Role, ...]

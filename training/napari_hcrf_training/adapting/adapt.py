@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.errors import DataError
 from napari_hcrf_training.evaluation.measures import rounded, segmentation_measures
 from napari_hcrf_training.fitting.fit import publish, refuse_existing
+from napari_hcrf_training.fitting.kinds import FITTERS
 from napari_hcrf_training.observe import observe
 from napari_hcrf_training.recipe import Schedule
 
@@ -35,7 +36,10 @@ _CHIP_PX = 256
 def adapt(
     name: str, items: Sequence[Item], out: Path, device: Device, on_progress: Callable[[float], object]
 ) -> dict[str, Any]:
-    """The measures come from a trial without every fifth masked field; the model written learns from all."""
+    """Write a model that is adapted to these corrections, and give its measures before and after.
+
+    The measures come from a trial without every fifth masked field; the model written learns from all.
+    """
     refuse_existing(out)
     folder = model_folder(name)
     memories, original = load_memories(folder), Model.load(folder).to(choose_device(device))
@@ -127,23 +131,24 @@ def _adapted(
 
 
 def _trunk(model: Model, scale: str) -> Trunk:
-    trunk, *others = model.networks(scale)
-    if others or not isinstance(trunk, Trunk):
+    """The one network of a scale, if its kind can adapt."""
+    spec, *others = next(each for each in model.description.scales if each.name == scale).networks
+    if others or not FITTERS[spec.kind].can_adapt:
         raise ModelError(
             f"The model {model.description.name} cannot be adapted: each scale must be one trunk."
         )
-    return trunk
+    return cast(Trunk, model.networks(scale)[0])
 
 
 def _with_new(memory: torch.Tensor, sites: table.Sites | None) -> torch.Tensor:
-    """So that the next adaptation keeps this one."""
+    """The memory with a sample of the corrected sites added, so that the next adaptation keeps this one."""
     if sites is None:
         return memory
     return torch.cat([memory, sites.features[torch.randperm(len(sites.features))[: SITES // 8]].cpu()])
 
 
 def _measure(items: Sequence[Item], settings: Settings) -> dict[str, float | None]:
-    """Over all the items' known pixels together."""
+    """Dice and the share of false alarms, over all the items' known pixels together."""
     counts = np.zeros(4, int)
     for observation in (observe(item, settings) for item in items):
         counts += observation.confusion()

@@ -1,8 +1,8 @@
-"""Train one fully convolutional network: a trunk or a U-Net."""
+"""Train one fully convolutional network on crops."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,14 @@ CHECKPOINT_SECONDS = 60.0
 class DenseTraining:
     """Each step's randomness comes from its number alone, so a resumed run equals an unbroken one."""
 
-    def __init__(self, network: Network, recipe: Recipe, scale: Scale, chips: Chips) -> None:
+    def __init__(
+        self,
+        network: Network,
+        recipe: Recipe,
+        scale: Scale,
+        chips: Chips,
+        backbone: Sequence[torch.nn.Module] = (),
+    ) -> None:
         self.network = network.to(memory_format=torch.channels_last)
         self.recipe, self.scale, self.chips = recipe, scale, chips
         self.schedule, self.seed = recipe.schedules[scale.name], recipe.seed
@@ -36,8 +43,9 @@ class DenseTraining:
         groups: list[dict[str, Any]] = [
             {"params": [], "factor": each} for each in (1, self.schedule.backbone_rate)
         ]
-        for name, parameter in network.named_parameters():
-            groups[name.startswith(("stem.", "stages."))]["params"].append(parameter)
+        slower = {parameter for part in backbone for parameter in part.parameters()}
+        for parameter in network.parameters():
+            groups[parameter in slower]["params"].append(parameter)
         self.optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
         self.scaler = torch.GradScaler(
             self.device.type, enabled=compute.training_dtype(self.device) == torch.float16

@@ -19,6 +19,7 @@ from napari_hcrf_training.data.checks import require_both_classes
 from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.errors import RecipeError
 from napari_hcrf_training.fitting import compute
+from napari_hcrf_training.fitting.kinds import FITTERS
 from napari_hcrf_training.fitting.stages import Stages
 from napari_hcrf_training.progress import Bars, no_bars
 from napari_hcrf_training.recipe import Recipe
@@ -28,6 +29,9 @@ def fit(
     recipe: Recipe, items: Sequence[Item], out: Path, device: Device = "auto", bars: Bars = no_bars
 ) -> None:
     """Learn from `train` and choose on `val`, or cross-validate over both, and write the model to `out`."""
+    for spec in recipe.model.specs:
+        if recipe.folds > 1 and not FITTERS[spec.kind].can_fold:
+            raise RecipeError(f"A model with a {spec.kind} network cannot be cross-validated. Set folds = 1.")
     items = recipe.with_signet_marks([item for item in items if item.split != "test"])
     if not any(item.kind == "signet" for item in items):
         recipe = recipe.without_signet_heads()
@@ -67,8 +71,7 @@ def fit_without_attention(model: str, items: Sequence[Item], out: Path, device: 
     )
     _claim(work, recipe, items)
     stages = Stages(Model.load(folder).to(choose_device(device)), recipe, items, work, bars)
-    stages.retrain_trunks_classifiers()
-    stages.train_classifiers()
+    stages.retrain_classifiers()
     stages.calibrate()
     finish(stages, out)
 
@@ -90,7 +93,7 @@ def finish(stages: Stages, out: Path) -> None:
 
 
 def publish(folder: Path, out: Path) -> None:
-    """A model appears whole or not at all."""
+    """Move a finished model into place in one step, so that it appears whole or not at all."""
     if out.exists():
         out.rmdir()
     folder.rename(out)
@@ -102,7 +105,7 @@ def refuse_existing(out: Path) -> None:
 
 
 def _claim(work: Path, recipe: Recipe, items: Sequence[Item]) -> None:
-    """Checkpoints are of use only to the very same recipe and data."""
+    """Start a work folder, or refuse one whose checkpoints are of another recipe or other data."""
     files = [path.stat() for item in items for path in (item.image, item.mask) if path]
     rows = [(item.image.name, item.label, item.case, item.split, item.mpp, item.reviewed) for item in items]
     facts = recipe.model_dump_json(), rows, [(file.st_size, file.st_mtime_ns) for file in files]

@@ -1,7 +1,7 @@
 """The stages of HCRF-AM's training, in their order."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,30 +10,22 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from napari_hcrf.files import replacing
 from napari_hcrf.models.description import Description, Scale
-from napari_hcrf.models.kinds.patch.network import PatchNetwork
-from napari_hcrf.models.kinds.trunk.network import Trunk
 from napari_hcrf.models.model import Model
-from napari_hcrf.models.network import Network
 from napari_hcrf.models.roles import SIGNET
 from napari_hcrf.settings import Device, Settings
-from napari_hcrf_training.adapting.memory import remember
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.data.item import Item, Split
 from napari_hcrf_training.errors import DataError
 from napari_hcrf_training.evaluation.evaluate import measures
 from napari_hcrf_training.evaluation.measures import segmentation_measures
 from napari_hcrf_training.fitting import compute
-from napari_hcrf_training.fitting.attention import classifier_patches, separate
+from napari_hcrf_training.fitting.attention import separate
 from napari_hcrf_training.fitting.blend import blended, standing_alone
 from napari_hcrf_training.fitting.calibration import choose_threshold, with_limits, with_lines
-from napari_hcrf_training.fitting.dense import DenseTraining
 from napari_hcrf_training.fitting.folds import folds_of
-from napari_hcrf_training.fitting.heads import fit_head, mask_patches
-from napari_hcrf_training.fitting.pretrained import start_from_imagenet, start_from_mean
-from napari_hcrf_training.fitting.ranges import measure_ranges
-from napari_hcrf_training.fitting.twin import NewClassifier, for_one_layer
+from napari_hcrf_training.fitting.kinds import FITTERS
+from napari_hcrf_training.fitting.kinds.fitter import Fitter
 from napari_hcrf_training.fitting.weights import patch_weights, potential_weights
 from napari_hcrf_training.observe import (
     Observation,
@@ -48,7 +40,6 @@ from napari_hcrf_training.progress import Bars, tracked
 from napari_hcrf_training.recipe import Recipe
 
 _CURVE_POINTS = 50
-_RANGE_CHIPS = 32
 _LEAST_AREA_MM2 = 0.2
 
 
@@ -79,40 +70,16 @@ class Stages:
         ]
 
     def train_convolutions(self) -> None:
-        for scale in self.model.description.scales:
-            for fold in self.folds:
-                fold.train_scale(scale)
-            self.train_scale(scale)
-
-    def train_scale(self, scale: Scale) -> None:
-        """Train a scale's trunk or U-Net. After folds, it starts from the mean of their weights."""
-        schedule = self.recipe.schedules[scale.name]
-        for number, (own, name, network) in enumerate(self._networks()):
-            if own.name != scale.name or isinstance(network, PatchNetwork):
-                continue
-            if self.folds:
-                start_from_mean(network, [fold.model.every_network()[number] for fold in self.folds])
-            elif isinstance(network, Trunk) and schedule.pretrained:
-                start_from_imagenet(network)
-            if isinstance(network, Trunk):
-                for part in [network.stem, *network.stages][: schedule.frozen_parts]:
-                    part.requires_grad_(False)
-            chips = self.chips(scale, self.for_hcrf(scale))
-            with self.bars(name) as show:
-                training = DenseTraining(network, self.recipe, scale, chips)
-                self.losses[name] = training.run(self.checkpoint(name), show)
-                if compute.rank():
-                    continue
-                measure_ranges(network, [batch.pixels for batch in training.examples(4)])
-                if isinstance(network, Trunk) and not self.title:
-                    self.memories[scale.name] = remember(network, training.examples)
+        """Network by network: first in each fold, then in the model itself."""
+        for fitter, *in_folds in zip(self._fitters(), *(fold._fitters() for fold in self.folds), strict=True):
+            for each in in_folds:
+                each.train_convolutions([])
+            fitter.train_convolutions([each.network for each in in_folds])
 
     def train_patch_networks(self) -> None:
-        """Then search for their weights, where a scale has several."""
-        for scale, name, network in self._networks():
-            if isinstance(network, PatchNetwork) and network.roles == ("patch",):
-                chips = self.chips(scale, self.for_hcrf(scale))
-                self._train_head(name, network, chips, mask_patches(chips, network.stride_px))
+        """Train them, then search for their weights where a scale has several."""
+        for fitter in self._fitters():
+            fitter.train_patch_network()
         scales = []
         for scale in self.model.description.scales:
             networks = [network for network in self.model.networks(scale.name) if "patch" in network.roles]
@@ -151,27 +118,12 @@ class Stages:
         )
 
     def train_classifiers(self) -> None:
-        """Those that stand alone. A trunk's classifier has learnt beside its attention."""
-        for scale, name, network in self._networks():
-            if isinstance(network, PatchNetwork) and network.roles == ("classifier",):
-                _, items = separate(self.usable(scale, "train"))
-                chips, hcrf = self.chips(scale, items), self.settings() if self.recipe.attention else None
-                self._train_head(
-                    name, network, chips, classifier_patches(chips, network.stride_px, hcrf, self.bars)
-                )
+        for fitter in self._fitters():
+            fitter.train_classifier()
 
-    def retrain_trunks_classifiers(self) -> None:
-        schedules = {name: for_one_layer(schedule) for name, schedule in self.recipe.schedules.items()}
-        recipe = self.recipe.model_copy(update={"schedules": schedules})
-        for scale, name, network in self._networks():
-            if not isinstance(network, Trunk):
-                continue
-            chips = self.chips(scale, self.for_hcrf(scale))
-            with self.bars(name) as show:
-                torch.manual_seed(recipe.seed)
-                anew = NewClassifier(network)
-                self.losses[name] = DenseTraining(anew, recipe, scale, chips).run(self.checkpoint(name), show)
-                anew.install()
+    def retrain_classifiers(self) -> None:
+        for fitter in self._fitters():
+            fitter.retrain_classifier()
 
     def calibrate(self) -> None:
         observations = self._held_out(_sizeable(self._judged()), "Calibrating")
@@ -188,24 +140,25 @@ class Stages:
             for name, losses in self.losses.items()
         }
 
-    def _networks(self) -> Iterator[tuple[Scale, str, Network]]:
+    def _fitters(self) -> list[Fitter]:
+        """One for each of the model's networks."""
+        fitters: list[Fitter] = []
         for scale in self.model.description.scales:
-            for number, (spec, network) in enumerate(
-                zip(scale.networks, self.model.networks(scale.name), strict=True)
-            ):
-                kind = getattr(spec, "backbone", spec.kind)
-                yield (
-                    scale,
-                    f"{self.title}{scale.name}, network {number + 1} ({kind})",
-                    network,
-                )
+            networks = zip(scale.networks, self.model.networks(scale.name), strict=True)
+            for number, (spec, network) in enumerate(networks, 1):
+                name = f"{self.title}{scale.name}, network {number} ({spec.title})"
+                checkpoint = self.work / f"{self.title}{len(fitters)}.checkpoint"
+                fitters.append(FITTERS[spec.kind](self, scale, network, name, checkpoint))
+        return fitters
 
     def usable(self, scale: Scale, split: Split) -> list[Item]:
+        """The split's images that are fine enough for a scale. After folds, those of both splits."""
         limit = self.recipe.schedules[scale.name].max_mpp or scale.max_mpp
         items = [item for item in self.items if item.coarsest_mpp <= limit]
         return items if self.folds else [item for item in items if item.split == split]
 
     def for_hcrf(self, scale: Scale) -> list[Item]:
+        """The images that a scale's potentials learn from. A classifier that stands alone takes others."""
         items = self.usable(scale, "train")
         if any(spec.roles == ("classifier",) for spec in scale.networks):
             items, _ = separate(items)
@@ -229,27 +182,8 @@ class Stages:
                 scale.source_mpp,
             )
 
-    def _train_head(
-        self, name: str, network: PatchNetwork, chips: Chips, classes: tuple[np.ndarray, np.ndarray]
-    ) -> None:
-        checkpoint = self.checkpoint(name)
-        if not checkpoint.exists():
-            with self.bars(name) as show:
-                losses = fit_head(network, chips, classes, self.recipe.heads, self.recipe.seed, show)
-            with replacing(checkpoint) as scratch, scratch.open("wb") as file:
-                torch.save((network.head.state_dict(), losses), file)
-        weights, self.losses[name] = torch.load(checkpoint, "cpu", weights_only=True)
-        network.head.load_state_dict(weights)
-        device = next(network.parameters()).device
-        spread = np.linspace(0, len(chips) - 1, min(len(chips), _RANGE_CHIPS)).astype(int)
-        pixels = (torch.tensor(chips[number][..., :3], device=device) for number in spread)
-        measure_ranges(network.eval(), [each.permute(2, 0, 1)[None].float() for each in pixels])
-
-    def checkpoint(self, name: str) -> Path:
-        return self.work / f"{self.title}{[each for _, each, _ in self._networks()].index(name)}.checkpoint"
-
     def settings(self, description: Description | None = None) -> Settings:
-        """For the plugin to run the model as it stands, or its networks under another description."""
+        """Save the model as it stands, or under another description, and give settings that run it."""
         draft, folder = copy.copy(self.model), self.work / f"{self.title}draft"
         draft.description = description or draft.description
         draft.save(folder)

@@ -37,6 +37,6 @@ class NewClassifier(Network):
 
 
 def for_one_layer(schedule: Schedule) -> Schedule:
-    """The trunk no longer changes, so one round of mining says all that it will."""
+    """A short schedule for the head alone. The trunk no longer changes, so one round of mining is enough."""
     changes = {"steps": min(schedule.steps, 400), "learning_rate": 0.02, "wide_share": 0}
     return schedule.model_copy(update=changes | {"mining_rounds": min(schedule.mining_rounds, 1)})

@@ -1,1 +1,4 @@
-"""A folder for each kind of network."""
+"""A folder for each kind of network: `spec.py`, which loads no torch, and `network.py`.
+
+`description.NetworkSpec` is the table of them.
+"""

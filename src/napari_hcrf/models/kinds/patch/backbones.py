@@ -51,7 +51,7 @@ def frozen_backbone(name: Backbone) -> nn.Module:
 
 
 def _as_units(vgg: nn.Sequential) -> nn.Sequential:
-    """VGG is most of the work, so it is put into the layers that can run in int8."""
+    """Rebuild VGG from the layers that can run in int8, as it is most of the work."""
     layers: list[nn.Module] = []
     for layer in vgg:
         if isinstance(layer, nn.Conv2d):
@@ -64,7 +64,7 @@ def _as_units(vgg: nn.Sequential) -> nn.Sequential:
 
 
 def _torchvision_models() -> ModuleType:
-    """torchvision has Triton loaded, whose LLVM crashes a process where Mesa's OpenGL has loaded its own."""
+    """Import torchvision without Triton, whose LLVM crashes a process where Mesa has loaded its own."""
     hidden = {"triton": None} if "vispy" in sys.modules and "triton" not in sys.modules else {}
     sys.modules.update(hidden)  # type: ignore[arg-type]
     try:

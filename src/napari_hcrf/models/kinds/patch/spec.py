@@ -1,16 +1,19 @@
 """What model.json says of a patch network."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from napari_hcrf.hcrf.parameters import Strict
+from napari_hcrf.models.kinds.spec import Spec
 from napari_hcrf.models.roles import Role
+
+if TYPE_CHECKING:
+    from napari_hcrf.models.network import Network
 
 Backbone = Literal["vgg16", "inception_v3", "resnet50", "resnet18"]
 
 
-class PatchSpec(Strict):
+class PatchSpec(Spec):
     """A frozen ImageNet backbone with three trained dense layers, run on each patch alone."""
 
     kind: Literal["patch"] = "patch"
@@ -23,3 +26,12 @@ class PatchSpec(Strict):
     @property
     def roles(self) -> tuple[Role, ...]:
         return (self.role,)
+
+    @property
+    def title(self) -> str:
+        return self.backbone
+
+    def build(self, patch_px: int, cell_px: int) -> "Network":
+        from napari_hcrf.models.kinds.patch.network import PatchNetwork
+
+        return PatchNetwork(self, patch_px if self.role == "patch" else cell_px)

@@ -1,14 +1,17 @@
 """What model.json says of a trunk."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from napari_hcrf.hcrf.parameters import Strict
+from napari_hcrf.models.kinds.spec import Spec
 from napari_hcrf.models.roles import CARCINOMA, SIGNET, Role
 
+if TYPE_CHECKING:
+    from napari_hcrf.models.network import Network
 
-class TrunkSpec(Strict):
+
+class TrunkSpec(Spec):
     """A ResNet or a ConvNeXt with a light decoder that serves all three roles in one pass."""
 
     kind: Literal["trunk"] = "trunk"
@@ -37,3 +40,8 @@ class TrunkSpec(Strict):
         if self.family == "convnext" and not self.square_px:
             raise ValueError("a convnext needs square_px, as it reaches too far for tiles to overlap")
         return self
+
+    def build(self, patch_px: int, cell_px: int) -> "Network":
+        from napari_hcrf.models.kinds.trunk.network import Trunk
+
+        return Trunk(self)
