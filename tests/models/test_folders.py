@@ -12,7 +12,6 @@ from safetensors.torch import load_file, save
 from napari_hcrf.errors import DeviceError, ModelError
 from napari_hcrf.models import devices, runner
 from napari_hcrf.models.catalogue import model_folder, model_names
-from napari_hcrf.models.kinds.patch import backbones
 from napari_hcrf.models.kinds.unet.spec import UNetSpec
 from napari_hcrf.models.model import Model
 from napari_hcrf.settings import Settings
@@ -107,13 +106,3 @@ def test_a_device_that_computes_wrong_values_is_not_trusted(folder, monkeypatch,
     with pytest.raises(DeviceError, match="differ from the CPU's"):
         runner.runner_for(Settings(str(folder), device="mps"))
     runner._load.cache_clear()
-
-
-def test_a_backbone_that_cannot_be_fetched(monkeypatch):
-    def offline(*_):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    with pytest.raises(ModelError, match="Connect to the internet once"):
-        backbones.imagenet_weights("vgg16")

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from napari_hcrf.errors import ModelError, SettingsError
 from napari_hcrf.models.description import FORMAT_VERSION, Description
+from napari_hcrf.models.hub import file_sha256
 from napari_hcrf.settings import home
 
 DESCRIPTION_FILE = "model.json"
@@ -54,11 +55,10 @@ def first_fault(error: ValidationError) -> str:
 
 
 def model_hash(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in _needed_files(folder):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+    """One hash of the description, the trained weights, and the frozen weights that are downloaded."""
+    own = [file_sha256(path) for path in _needed_files(folder)]
+    downloaded = [download.sha256 for spec in read_description(folder).specs for download in spec.downloads]
+    return hashlib.sha256(bytes.fromhex("".join(own + downloaded))).hexdigest()
 
 
 def model_stamp(folder: Path) -> tuple[tuple[int, ...], ...]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from napari_hcrf.models.kinds.patch.backbones import REPOSITORIES, imagenet_weights
+from napari_hcrf.models.imagenet import imagenet_weights
 from napari_hcrf.models.kinds.trunk.network import Trunk
 
 _RESNET_NAMES = {
@@ -29,17 +29,17 @@ _CONVNEXT_NAMES = {
     "gamma": "mlp.gain",
 }
 _SOURCES = {
-    "resnet": (REPOSITORIES["resnet18"], _RESNET_NAMES),
-    "convnext": ("timm/convnext_tiny.fb_in22k", _CONVNEXT_NAMES),
+    "resnet": ("resnet18", _RESNET_NAMES),
+    "convnext": ("convnext_tiny", _CONVNEXT_NAMES),
 }
-"""For each family of trunk: the repository on the hub, and patterns that turn its names into ours."""
+"""For each family of trunk: its row in `IMAGENET`, and patterns that turn its names into ours."""
 
 
 def start_from_imagenet(trunk: Trunk) -> None:
-    """Blocks that the trunk lacks are passed over; those that the published network lacks stay random."""
-    repository, renames = _SOURCES[trunk.family]
+    """Load the published weights of each block that both networks have. The others stay random."""
+    source, renames = _SOURCES[trunk.family]
     weights = {}
-    for name, tensor in imagenet_weights(repository).items():
+    for name, tensor in imagenet_weights(source).items():
         for old, new in renames.items():
             name = re.sub(old, new, name)
         weights[name] = tensor

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING
 
 from napari_hcrf.hcrf.parameters import Strict
+from napari_hcrf.models.hub import Download
 from napari_hcrf.models.roles import Role
 
 if TYPE_CHECKING:
@@ -35,6 +36,11 @@ class Spec(Strict):
     def title(self) -> str:
         """Its name in progress bars and loss curves."""
         return self.kind
+
+    @property
+    def downloads(self) -> tuple[Download, ...]:
+        """The files that it needs besides the model's folder. Their hashes are part of the model's."""
+        return ()
 
     @property
     def least_weights(self) -> int:

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from napari_hcrf.models.hub import Download
+from napari_hcrf.models.imagenet import IMAGENET
 from napari_hcrf.models.kinds.spec import Spec
 from napari_hcrf.models.roles import Role
 
@@ -30,6 +32,10 @@ class PatchSpec(Spec):
     @property
     def title(self) -> str:
         return self.backbone
+
+    @property
+    def downloads(self) -> tuple[Download, ...]:
+        return (IMAGENET[self.backbone],)
 
     def build(self, patch_px: int, cell_px: int) -> "Network":
         from napari_hcrf.models.kinds.patch.network import PatchNetwork
