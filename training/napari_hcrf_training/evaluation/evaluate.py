@@ -115,7 +115,7 @@ def _score_measures(observations: Sequence[Observation]) -> dict[str, Any]:
     if len(set(truth)) < 2:
         return {"confusion": matrix, "auc": None, "brier": None, "roc": None, "calibration": None}
     alarms, hits, _ = metrics.roc_curve(truth, scores)
-    observed, predicted = calibration.calibration_curve(truth, scores, n_bins=10)
+    observed, predicted = calibration.calibration_curve(truth, scores, n_bins=10, strategy="uniform")
     return {
         "confusion": matrix,
         "auc": rounded(metrics.roc_auc_score(truth, scores)),
