@@ -27,7 +27,8 @@ contributions:
       filename_patterns:
         [
           "*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.vms", "*.vmu", "*.svslide", "*.dcm", "*.czi",
-          "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.zarr", "*.png", "*.jpg", "*.jpeg", "*.bmp",
+          "*.tif", "*.tiff", "*.qptiff", "*.btf", "*.tf2", "*.tf8", "*.zarr",
+          "*.png", "*.jpg", "*.jpeg", "*.jpe", "*.jfif", "*.jp2", "*.j2k", "*.webp", "*.bmp",
         ]
   writers:
     - command: napari-hcrf.write_layer

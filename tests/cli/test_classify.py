@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import pytest
+import tifffile
 from PIL import Image
 
 import napari_hcrf
+from napari_hcrf.cli.classify import in_words
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
 
@@ -105,3 +107,27 @@ def test_names_that_are_not_utf_8(folder, tiny_model):
         assert done.returncode == 0
     assert "caf?.tif,complete,abnormal" in slide.with_suffix(".csv").read_text(encoding="utf-8")
     assert hcrf("import", line["result"], slide.with_suffix(".geojson")).returncode == 0
+
+
+def test_a_folders_report_names_what_it_skipped(folder, tiny_model):
+    for name in ("a.tif", "b.png", "c.svs"):
+        (folder / name).unlink()
+    (folder / "case").mkdir()
+    (folder / "case" / "e.kfb").write_bytes(b"a scanner's own")
+    words = "classify", folder, "--json", "--model", tiny_model
+    done = hcrf(*words)
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (0, "normal")
+    assert "1 subfolder (case) and 1 other file (notes.txt). Give --recursive" in done.stderr
+    done = hcrf(*words, "--recursive")
+    unread, _ = map(json.loads, done.stdout.splitlines())
+    assert done.returncode == 1 and "KFBIO format is not read" in unread["error"]
+    assert done.stderr.endswith(": 1 other file (notes.txt).\n")
+
+
+def test_a_further_picture_is_named_and_prevents_normal(folder, tiny_model):
+    second = synthetic_slide().read(Box(600, 1200, 800, 1400))
+    tifffile.imwrite(folder / "d.tif", second, append=True, metadata=None)
+    line = napari_hcrf.classify(folder / "d.tif", model=tiny_model).as_dict()
+    assert (line["verdict"], line["reason"]) == ("review", "further-pictures")
+    assert line["further_pictures"] == ["page 4 (200 × 200 px)"]
+    assert "  Not analysed: page 4 (200 × 200 px).\n" in in_words({"image": "d.tif", **line})

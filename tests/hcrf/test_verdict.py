@@ -26,6 +26,11 @@ from napari_hcrf.hcrf.verdict import Findings, decide
         (Findings(0.9, unfit="not-h-and-e"), "not-assessable", "not-h-and-e"),
         (Findings(0.05, tissue_area_mm2=0.07), "review", "too-little-tissue"),
         (Findings(0.9, tissue_area_mm2=0.07), "abnormal", "carcinoma-found"),
+        (Findings(0.05, further_pictures=True), "review", "further-pictures"),
+        (Findings(0.9, further_pictures=True), "abnormal", "carcinoma-found"),
+        (Findings(0.05, wrong_pixel_size=True), "review", "wrong-pixel-size"),
+        (Findings(0.5, wrong_pixel_size=True), "review", "wrong-pixel-size"),
+        (Findings(0.9, wrong_pixel_size=True), "abnormal", "carcinoma-found"),
         (Findings(None), "not-assessable", "no-tissue"),
     ],
 )

@@ -132,3 +132,37 @@ def test_a_vanished_file_is_not_read(scan):
     scan.unlink()
     with pytest.raises(SlideError, match="moved, deleted"):
         slide.read(TILE)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "packbits", "zlib", "zstd"])
+@pytest.mark.parametrize("layout", [{"tile": (64, 64)}, {"rowsperstrip": 64}], ids=["tiles", "strips"])
+@pytest.mark.parametrize(("index", "kept"), [(1, 0.5), (1, 0.99), (-1, 0.1)])
+def test_a_tile_or_strip_that_is_cut_short_is_never_padded(
+    compression, layout, index, kept, picture, tmp_path
+):
+    tifffile.imwrite(tmp_path / "a.tif", picture, compression=compression, **layout)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        counts = list(tiff.pages.first.databytecounts)
+        counts[index] = int(counts[index] * kept)
+        tiff.pages.first.tags["TileByteCounts" if "tile" in layout else "StripByteCounts"].overwrite(counts)
+    slide = open_slide(tmp_path / "a.tif")
+    with pytest.raises(UnreadableRegionError):
+        slide.read(Box.of(slide.shape))
+    assert np.array_equal(slide.read(Box(0, 0, 64, 64)), picture[:64, :64])
+
+
+@pytest.mark.parametrize("name", ["a.jp2", "a.webp"])
+def test_jpeg_2000_and_webp_are_read_whole_or_not_at_all(name, picture, pixels_of, tmp_path):
+    path = tmp_path / name
+    Image.fromarray(picture).save(path, lossless=True)
+    assert np.array_equal(pixels_of(path), picture)
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(SlideError, match="truncated"):
+        open_slide(path)
+
+
+def test_a_jpeg_past_pillows_own_limit_is_not_damaged(picture, tmp_path, monkeypatch, recwarn):
+    Image.fromarray(picture).save(tmp_path / "a.jpg")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    assert open_slide(tmp_path / "a.jpg").shape == picture.shape[:2]
+    assert (Image.MAX_IMAGE_PIXELS, len(recwarn)) == (1000, 0)

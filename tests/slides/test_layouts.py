@@ -28,6 +28,14 @@ TIFFS = {
     "one raw strip": (np.asarray, {}),
     "lzw strips": (np.asarray, {"compression": "lzw", "predictor": True, "rowsperstrip": 7}),
     "tiled bigtiff": (np.asarray, {"tile": (64, 128), "bigtiff": True, "compression": "zlib"}),
+    "16-bit predicted": (
+        wide,
+        {"compression": "zlib", "predictor": True, "byteorder": ">", "tile": (64, 64)},
+    ),
+    "float predicted": (
+        lambda p: p / np.float32(255),
+        {"photometric": "rgb", "compression": "zlib", "predictor": True, "tile": (64, 64)},
+    ),
     "raw planar": (planar, {"planarconfig": "separate", "photometric": "rgb"}),
     "tiled planar": (planar, {"planarconfig": "separate", "photometric": "rgb", "tile": (64, 64)}),
     "rgba": (opaque, {}),
@@ -176,3 +184,15 @@ def test_czi_scenes_lie_on_white(picture, pixels_of, tmp_path):
     assert np.array_equal(found[:, :width], picture) and np.array_equal(found[:, 1000:], picture)
     assert (found[:, width:1000] == 255).all()
     assert open_slide(tmp_path / "a.czi").spacing_um == (0.5, 0.5)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_stored_coordinates_lead_to_the_same_pixel(orientation, picture, tmp_path):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(picture).save(tmp_path / "a.png", exif=exif)
+    slide = open_slide(tmp_path / "a.png")
+    centres = np.stack([*np.indices(picture.shape[:2]) + 0.5, np.ones(picture.shape[:2])], axis=2)
+    rows, columns, _ = np.moveaxis(centres @ slide.from_stored.T, 2, 0).astype(int)
+    assert slide.orientation == orientation
+    assert np.array_equal(slide.read(Box.of(slide.shape))[rows, columns], picture)

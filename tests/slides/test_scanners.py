@@ -30,7 +30,7 @@ def test_real_files(pattern, mpp, brightfield, shared_data):
     path = min((shared_data / "formats").glob(pattern))
     with open_slide(path) as slide, openslide.OpenSlide(path) as reference:
         assert slide.spacing_um == (mpp and pytest.approx((mpp, mpp), abs=1e-3))
-        assert slide.source.brightfield == brightfield
+        assert (slide.source.brightfield, slide.further_pictures) == (brightfield, ())
         assert slide.shape == reference.dimensions[::-1]
         expected = reference.read_region((1000, 900), 0, (700, 500)).convert("RGB")
         assert np.array_equal(slide.read(Box(900, 1000, 1400, 1700)), expected)
@@ -84,6 +84,18 @@ def test_a_slide_is_cropped_to_its_bounds_at_every_level(scn, picture):
     assert (slide.origin, slide.shape, slide.spacing_um) == ((100, 200), (384, 512), (0.5, 0.5))
     assert np.array_equal(slide.read(Box.of(slide.shape)), picture[:384, :512])
     assert np.array_equal(slide.read(Box(0, 0, 96, 128), (4, 4)), picture[:384:4, :512:4])
+
+
+def test_leica_regions_and_planes_that_openslide_leaves_out_are_named(scn):
+    assert open_slide(scn).further_pictures == ()
+    region = SCN[SCN.index("<image>") : SCN.index("</collection>")].replace("brightfield", "fluorescence")
+    macro = region.replace("fluorescence", "brightfield").replace('"100000"', '"0"').replace('"50000"', '"0"')
+    macro = macro.replace('"256000"', '"1000000"').replace('"192000"', '"1000000"')
+    deeper = '<dimension sizeX="512" sizeY="384" r="0" z="1" ifd="0"/></pixels>'
+    with tifffile.TiffFile(scn, mode="r+") as tiff:
+        more = SCN.replace("</pixels>", deeper).replace("</collection>", f"{region}{macro}</collection>")
+        tiff.pages.first.tags[270].overwrite(more)
+    assert open_slide(scn).further_pictures == ("region 2", "1 other focal plane")
 
 
 def test_openslide_reads_on_after_an_error(scn, picture):

@@ -23,6 +23,7 @@ from napari_hcrf.settings import Precision, Settings
 def classify(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Images, or folders of them.")],
     out: Annotated[Path | None, typer.Option(help="Keep results here, not in your data folder.")] = None,
+    recursive: Annotated[bool, typer.Option("--recursive", help="Take in subfolders too.")] = False,
     mpp: MppOption = None,
     magnification: MagnificationOption = None,
     force_mpp: ForceOption = False,
@@ -47,10 +48,15 @@ def classify(
     model_folder(model)
     if workers and scheduler:
         raise SettingsError("Give --workers or --scheduler, not both.")
+    images, folders = expand(paths, recursive)
     failed = False
-    for line in _lines(expand(paths), settings, workers or scheduler):
+    for line in _lines(images, settings, workers or scheduler):
         failed |= "error" in line
         typer.echo(json.dumps(line) if as_json else in_words(line), err="error" in line and not as_json)
+    for folder in folders:
+        if note := folder.skipped_note():
+            advice = " Give --recursive to take in subfolders." if folder.skipped_folders else ""
+            typer.echo(note + advice, err=True)
     if not as_json:
         typer.echo(RESEARCH_USE)
     raise typer.Exit(int(failed))
@@ -67,9 +73,10 @@ def in_words(line: dict[str, Any]) -> str:
         areas = f"{attention_word(line['verdict'])} {line['tumour_area_mm2']:.2f} mm² of {areas}"
     if line["unjudged_area_mm2"]:
         areas += f"; {line['unjudged_area_mm2']:.2f} mm² could not be judged"
+    notes = "".join(f"  {note}\n" for note in line["notes"])
     return (
         f"{line['image']}: {VERDICT_WORDS[line['verdict']]}{score}. {REASON_WORDS[line['reason']]}\n"
-        f"  {areas}. Result: {line['result']}"
+        f"{notes}  {areas}. Result: {line['result']}"
     )
 
 

@@ -118,6 +118,7 @@ class Classification:
             "tissue_area_mm2": round(self.tissue_area_mm2, 4),
             "unjudged_area_mm2": round(self.summary.unjudged_area_mm2, 4),
             "mpp": round((down * across) ** 0.5, 6),
+            **self.summary.passed_over(),
             "model": provenance.model,
             "scales": list(self.summary.scales),
             "seconds": round(self.seconds, 2),

@@ -30,7 +30,12 @@ def refusal(slide: Slide, layout: Layout, region: Region | None) -> Summary | No
     if layout.scales and slide.source.brightfield:
         return None
     reason = "too-coarse" if slide.source.brightfield else "not-h-and-e"
-    return Summary(verdict="not-assessable", reason=reason, scope="region" if region else "image")
+    return Summary(
+        verdict="not-assessable",
+        reason=reason,
+        scope="region" if region else "image",
+        further_pictures=slide.further_pictures,
+    )
 
 
 def conclude(run: Run, plan: Plan, description: Description, region: Region | None) -> Summary:
@@ -54,6 +59,7 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
         flaw=unjudged[0].flaw if unjudged else None,
         unjudged_share=np.count_nonzero(flawed) / (np.count_nonzero(flawed | tally.on_tissue) or 1),
         too_coarse=bool(skipped),
+        further_pictures=bool(plan.slide.further_pictures),
     )
     verdict, reason = decide(found, limits)
     summary = Summary(
@@ -65,6 +71,7 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
         scales=layout.scales,
         scales_skipped=skipped,
         scope="region" if region else "image",
+        further_pictures=plan.slide.further_pictures,
     )
     if verdict == "not-assessable":
         return summary

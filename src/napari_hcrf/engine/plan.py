@@ -36,6 +36,7 @@ def layout_for(slide: Slide, description: Description, tile_cells: int | None = 
 class Plan:
     """Boxes are in grid pixels."""
 
+    slide: Slide
     layout: Layout
     survey: Survey
     survey_px: int
@@ -44,7 +45,7 @@ class Plan:
     @classmethod
     def make(cls, slide: Slide, layout: Layout) -> "Plan":
         survey_px = max(1, round(SURVEY_MPP / layout.mpp))
-        return cls(layout, survey(slide, layout.mpp * survey_px), survey_px)
+        return cls(slide, layout, survey(slide, layout.mpp * survey_px), survey_px)
 
     @property
     def bounds(self) -> Box:

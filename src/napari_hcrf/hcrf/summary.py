@@ -1,6 +1,6 @@
 """What was concluded about a slide or a region, and the words for it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -24,6 +24,8 @@ REASON_WORDS = {
     "suspicious-region": "The score is low, but a region looks like carcinoma.",
     "cannot-clear": "Nothing was found, but this model is not reliable enough to clear a slide.",
     "too-coarse": "The image is too coarse to rule out carcinoma.",
+    "wrong-pixel-size": "The size of the cells contradicts the pixel size, so carcinoma cannot be ruled out.",
+    "further-pictures": "Nothing was found, but the file holds more than was analysed.",
     "too-little-tissue": "Nothing was found, but there is too little tissue to rule out carcinoma.",
     "partly-blurred": "Nothing was found, but some tissue is out of focus.",
     "partly-faded": "Nothing was found, but some tissue is too faded to judge.",
@@ -97,6 +99,10 @@ class Summary(BaseModel):
     scope: Literal["image", "region"] = "image"
     fields: tuple[FieldScore, ...] = ()
     """Scored fields, worst first: the worst of those that start in each quarter of a field."""
+    further_pictures: tuple[str, ...] = ()
+    """Names of what else the file holds that may show tissue, and was not analysed."""
+    apparent_mpp: float | None = None
+    """The pixel size that the cells suggest, in µm; None unless it contradicts the one that was used."""
 
     @property
     def is_assessable(self) -> bool:
@@ -105,3 +111,27 @@ class Summary(BaseModel):
     @property
     def unjudged_area_mm2(self) -> float:
         return sum((part.area_mm2 for part in self.unjudged), 0.0)
+
+    @property
+    def further_pictures_note(self) -> str | None:
+        """The sentence that names the pictures that were not analysed."""
+        return f"Not analysed: {'; '.join(self.further_pictures)}." if self.further_pictures else None
+
+    @property
+    def pixel_size_note(self) -> str | None:
+        if self.apparent_mpp is None:
+            return None
+        return f"Check the pixel size: the cells suggest about {self.apparent_mpp:.2g} µm/px."
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The sentences to show beside the reason, whatever the verdict."""
+        return tuple(note for note in (self.pixel_size_note, self.further_pictures_note) if note)
+
+    def passed_over(self) -> dict[str, Any]:
+        """The notes and their facts, as the JSON output gives them."""
+        return {
+            "further_pictures": list(self.further_pictures),
+            "apparent_mpp": self.apparent_mpp,
+            "notes": list(self.notes),
+        }

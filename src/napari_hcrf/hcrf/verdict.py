@@ -24,6 +24,8 @@ class Findings:
     unjudged_share: float = 0.0
     too_coarse: bool = False
     """For some of the model's scales."""
+    wrong_pixel_size: bool = False
+    further_pictures: bool = False
 
 
 def decide(found: Findings, limits: Limits) -> tuple[Verdict, str]:
@@ -39,10 +41,12 @@ def decide(found: Findings, limits: Limits) -> tuple[Verdict, str]:
     if found.score is None:
         return "not-assessable", "no-tissue"
     doubts = {
+        "wrong-pixel-size": found.wrong_pixel_size,
         "uncertain-score": found.score >= limits.normal_below,
         f"partly-{found.flaw}": found.flaw is not None,
         "suspicious-region": found.score_with_flawed >= limits.normal_below
         or found.confident_area_mm2 >= limits.confident_area_mm2,
+        "further-pictures": found.further_pictures,
         "too-little-tissue": found.tissue_area_mm2 < limits.least_area_mm2,
         "cannot-clear": not limits.can_clear,
         "too-coarse": found.too_coarse,

@@ -23,12 +23,14 @@ class Completed(Wrapper):
 
     def __init__(self, inner: Source) -> None:
         super().__init__(inner)
-        self.shapes = []
+        self.shapes, factors = [], {}
         self._added: list[_Reduced] = []
         self._readers: list[Callable[[Box], np.ndarray]] = []
         for level, shape in enumerate(inner.shapes):
             self.shapes.append(shape)
             self._readers.append(partial(inner.read, level))
+            if factor := inner.stated_factors.get(level):
+                factors[len(self.shapes) - 1] = factor
             last = level + 1 == len(inner.shapes)
             enough = COARSEST_SIDE if last else max(inner.shapes[level + 1]) * FACTOR * 1.9
             while max(self.shapes[-1]) > enough:
@@ -36,6 +38,9 @@ class Completed(Wrapper):
                 self._added.append(reduced)
                 self.shapes.append(reduced.shape)
                 self._readers.append(reduced.read)
+                if factor:
+                    factor = factors[len(self.shapes) - 1] = factor[0] * FACTOR, factor[1] * FACTOR
+        self.stated_factors = factors
 
     def read(self, level: int, box: Box) -> np.ndarray:
         return self._readers[level](box)

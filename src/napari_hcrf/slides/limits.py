@@ -6,10 +6,10 @@ from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Shape
 
 MAX_SIDE = 1_000_000
-# For a PNG, JPEG or BMP, and for one strip, tile or chunk of anything else.
+# For a PNG, JPEG or other plain picture, and for one strip, tile or chunk of anything else.
 MAX_WHOLE_PIXELS = 500_000_000
-# An unnamed image under this size, beside a much larger one, is a label or a preview and not a second scan.
-ASSOCIATED_PIXELS = 4_000_000
+# A picture under this size, beside a much larger one, may be a label or a preview, and is quick to look at.
+SMALL_PIXELS = 4_000_000
 
 
 class NotOnePictureError(SlideError):

@@ -14,7 +14,8 @@ from napari_hcrf.geometry import Pair
 from napari_hcrf.slides import fingerprint
 from napari_hcrf.slides.backends import dicom
 from napari_hcrf.slides.backends.arrays import ArraySource, guess_axes
-from napari_hcrf.slides.formats import SUFFIXES, ZARR_METADATA, kind_of, listing, parts_of
+from napari_hcrf.slides.folders import folder_contents
+from napari_hcrf.slides.formats import UNREAD_FORMATS, ZARR_METADATA, kind_of
 from napari_hcrf.slides.levels import Completed
 from napari_hcrf.slides.limits import NotOnePictureError
 from napari_hcrf.slides.slide import Slide
@@ -50,35 +51,8 @@ def slide_from_array(pixels: Any, name: str = "image", spacing_um: Pair | None =
 
 
 def find_slides(folder: str | os.PathLike[str]) -> list[Path]:
-    """The slides directly in a folder, by name, each once. A folder that is itself a slide gives itself."""
-    folder = Path(folder)
-    with _explained(folder.name or str(folder)):
-        if kind_of(folder) == "zarr":
-            return [folder]
-        found, series = [], dicom.slides_in(folder)
-        entries = listing(folder)
-        parts = {part for path in entries for part in parts_of(path)}
-        for path in entries:
-            kind = kind_of(path)
-            if kind == "folder":
-                found += _dicom_slides(path)
-            elif kind == "dicom":
-                # One that belongs to no slide is listed, so that it is reported and not passed over.
-                if dicom.describe(path)[0] not in series and path.suffix.lower() == ".dcm":
-                    found.append(path)
-            elif kind == "zarr" or (path.suffix.lower() in SUFFIXES and path not in parts):
-                found.append(path)
-        if len(series) == 1 and not found:
-            return [folder]
-        return sorted(found + [files[0] for files in series.values()])
-
-
-def _dicom_slides(folder: Path) -> list[Path]:
-    try:
-        series = dicom.slides_in(folder)
-    except PermissionError:  # such as a drive's lost+found
-        return []
-    return [folder] if len(series) == 1 else [files[0] for files in series.values()]
+    """The slides directly in a folder. `folder_contents` also tells what was skipped."""
+    return folder_contents(folder).slides
 
 
 def _open(path: Path, known: tuple[Stamps, str] | None = None) -> Slide:
@@ -101,9 +75,14 @@ def _back_end(path: Path) -> Opened:
         raise SlideError("it is empty")
     kind, name, files = kind_of(path), path.name, [path]
     source: Source
+    # A .vsi file is itself a TIFF, of previews alone.
+    if (maker := UNREAD_FORMATS.get(path.suffix.lower())) and (kind is None or path.suffix.lower() == ".vsi"):
+        raise SlideError(f"the {maker} format is not read; convert it to OME-TIFF or SVS")
     if kind == "zarr":
         from napari_hcrf.slides.backends.ome_zarr import ZarrSource
 
+        if kind_of(path.parent) == "zarr":
+            name = f"{path.parent.name} ({name})"
         source = ZarrSource(path)
         return Opened(
             source, name, source.metadata_files, partial(fingerprint.of_chunks, source.pixel_folder, source)
@@ -112,7 +91,7 @@ def _back_end(path: Path) -> Opened:
         from napari_hcrf.slides.backends.tiff import open_tiff
 
         source = open_tiff(path)
-    elif kind in ("png", "jpeg", "bmp"):
+    elif kind in ("png", "jpeg", "jp2", "webp", "bmp"):
         from napari_hcrf.slides.backends.pictures import open_picture
 
         source = open_picture(path, kind)
@@ -125,7 +104,7 @@ def _back_end(path: Path) -> Opened:
 
         files, alone = dicom.files_of(path)
         name = files[0].parent.name if alone else files[0].name
-        source = ScannerSource(files[0])
+        source = ScannerSource(files[0], [dicom.stored_level(file) for file in files])
     elif kind == "scanner":
         from napari_hcrf.slides.backends.scanners import ScannerSource, companions
 

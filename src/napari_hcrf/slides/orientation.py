@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, Shape
 from napari_hcrf.slides.source import Source, Wrapper
 
 ORIENTATION_TAG = 274
@@ -19,17 +19,31 @@ TURNS = {
 
 
 def upright(source: Source, orientation: int | None) -> Source:
-    return _Turned(source, *TURNS[orientation]) if orientation in TURNS else source
+    return _Turned(source, orientation) if orientation in TURNS else source
+
+
+def stored_to_upright(orientation: int, upright_shape: Shape) -> np.ndarray:
+    """The 3 × 3 matrix that takes (row, column, 1) in the stored picture to the upright one.
+
+    Coordinates are those of outlines, in which a picture's corner is (0, 0).
+    """
+    *flips, swap = TURNS.get(orientation, (False, False, False))
+    matrix = np.eye(3)
+    for axis, side in enumerate(upright_shape[::-1] if swap else upright_shape):
+        if flips[axis]:
+            matrix[axis, [axis, 2]] = -1, side
+    return matrix[[1, 0, 2]] if swap else matrix
 
 
 class _Turned(Wrapper):
     """Level 0 alone: coarser levels are rounded at the far edges, which turning would move to the near."""
 
-    def __init__(self, inner: Source, flip_rows: bool, flip_columns: bool, swap: bool) -> None:
+    def __init__(self, inner: Source, orientation: int) -> None:
         super().__init__(inner)
-        self._flip_rows, self._flip_columns, self._swap = flip_rows, flip_columns, swap
-        self.shapes = [inner.shapes[0][::-1] if swap else inner.shapes[0]]
-        if swap:
+        self.orientation, self.stated_factors = int(orientation), {}
+        self._flip_rows, self._flip_columns, self._swap = TURNS[orientation]
+        self.shapes = [inner.shapes[0][::-1] if self._swap else inner.shapes[0]]
+        if self._swap:
             self.spacing_um = inner.spacing_um and inner.spacing_um[::-1]
             self.in_strips = False
 

@@ -1,6 +1,5 @@
 """An open image: RGB pixels at any resolution, and the size of a pixel."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -12,6 +11,8 @@ import numpy as np
 from napari_hcrf.errors import SlideError, UnknownScaleError
 from napari_hcrf.geometry import Box, Pair, Shape
 from napari_hcrf.settings import Settings
+from napari_hcrf.slides.orientation import stored_to_upright
+from napari_hcrf.slides.placing import level_factor
 from napari_hcrf.slides.resample import filter_for, resample
 from napari_hcrf.slides.source import Source
 
@@ -56,6 +57,26 @@ class Slide:
         return self.source.origin
 
     @property
+    def orientation(self) -> int:
+        """The EXIF orientation, 1 to 8, that was applied to the stored pixels. QuPath applies none."""
+        return self.source.orientation
+
+    @property
+    def from_stored(self) -> np.ndarray:
+        """The 3 × 3 matrix that takes (row, column, 1) in the stored pixels to level 0."""
+        return stored_to_upright(self.orientation, self.shape)
+
+    @property
+    def scenes(self) -> tuple[Box, ...]:
+        """Each scene of a CZI in level-0 pixels. QuPath shows one at a time, measured from its own corner."""
+        return tuple(self.source.scenes)
+
+    @property
+    def further_pictures(self) -> tuple[str, ...]:
+        """Names of what else the file holds that may show tissue, and is not read."""
+        return tuple(self.source.further_pictures)
+
+    @property
     def properties(self) -> Mapping[str, str]:
         return self.source.properties
 
@@ -69,8 +90,11 @@ class Slide:
 
     @cached_property
     def factors(self) -> list[Pair]:
-        """How many level-0 pixels a pixel of each level spans, from the levels' own sizes."""
-        return [level_factor(self.shape, shape) for shape in self.source.shapes]
+        """How many level-0 pixels a pixel of each level spans: as the file states, or else by its size."""
+        return [
+            self.source.stated_factors.get(level) or level_factor(self.shape, shape)
+            for level, shape in enumerate(self.source.shapes)
+        ]
 
     def scaled(self, settings: Settings) -> "Slide":
         """This slide with the pixel size that the user gave, if it states none or theirs is forced."""
@@ -138,15 +162,6 @@ class Slide:
             if down <= step[0] * LEVEL_TOLERANCE and across <= step[1] * LEVEL_TOLERANCE
         ]
         return max(fine_enough, default=0)
-
-
-def level_factor(full: Shape, level: Shape) -> Pair:
-    """Scanners shrink by a whole factor and round the size; other levels are taken to span the image."""
-    measured = max(full) / max(level)
-    for whole in (2 ** round(math.log2(measured)), round(measured)):
-        if whole and all(abs(a / whole - b) < 1 for a, b in zip(full, level, strict=True)):
-            return whole, whole
-    return full[0] / level[0], full[1] / level[1]
 
 
 def _reopen(

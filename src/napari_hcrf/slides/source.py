@@ -17,6 +17,18 @@ class Source:
     shapes: list[Shape]
     """Rows and columns of each level, finest first."""
 
+    stated_factors: Mapping[int, Pair] = {}
+    """By level, the level-0 pixels that one of its pixels spans, where its size alone would mislead."""
+
+    further_pictures: Sequence[str] = ()
+    """Names of what else the file holds that may show tissue, and is not read."""
+
+    orientation: int = 1
+    """The EXIF orientation that was applied to the stored pixels; 1 is none."""
+
+    scenes: Sequence[Box] = ()
+    """Where each scene lies in level 0, in the file's order, for a format that has scenes."""
+
     spacing_um: Pair | None = None
     """Height and width of a level-0 pixel, or None when the file states none that can be believed."""
 

@@ -1,6 +1,8 @@
 """The back end for Zeiss CZI, which needs the `czi` extra."""
 
 import threading
+from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,13 @@ from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.backends.stored import StoredSource, decoding
 from napari_hcrf.slides.colour import Channels, sample_of
+from napari_hcrf.slides.further import others_of
 from napari_hcrf.slides.limits import NotOnePictureError
 from napari_hcrf.slides.spacing import believable
 
 # Scanners' tiles are about this large, and the library decodes every tile that a read touches.
 BLOCK = 1024
+PLANE_WORDS = {"Z": "focal plane", "C": "channel", "T": "time"}
 WHITE, BLACK = (1.0, 1.0, 1.0), (0.0, 0.0, 0.0)
 
 
@@ -38,13 +42,18 @@ class CziSource(StoredSource):
         self._factors.sort()
         shapes = [(-(-area.h // factor), -(-area.w // factor)) for factor in self._factors]
         super().__init__(shapes, [(BLOCK, BLOCK)] * len(shapes))
+        self.scenes = [
+            Box(y, x, y + height, x + width).shift(-area.y, -area.x)
+            for _, (x, y, width, height) in sorted(self._reader.scenes_bounding_rectangle_no_pyramid.items())
+        ]
+        self.further_pictures = list(self._unread())
         scaling = self._reader.metadata["ImageDocument"]["Metadata"].get("Scaling") or {}
         distances = (scaling.get("Items") or {}).get("Distance")
         metres = {item["@Id"]: item.get("Value") for item in distances} if isinstance(distances, list) else {}
         self.spacing_um = believable(metres.get("Y"), metres.get("X"), ("m", "m"))
         self._channels = Channels.fitting(
             self._samples(0, Box(0, 0, 1, 1), BLACK).dtype,
-            lambda: sample_of(lambda box: self._samples(-1, box, BLACK), shapes[-1]),
+            lambda: sample_of(lambda box: self._samples(self.stored_levels[-1], box, BLACK), self.shapes[-1]),
         )
 
     def decode(self, level: int, block: Box) -> np.ndarray:
@@ -56,6 +65,15 @@ class CziSource(StoredSource):
     def close(self) -> None:
         super().close()
         self._reader.close()
+
+    def _unread(self) -> Iterator[str]:
+        """One plane is read, and of scenes that lie in the same place only one shows."""
+        for axis, (first, last) in self._reader.total_bounding_box.items():
+            if axis not in "XYS":
+                yield from others_of(last - first, PLANE_WORDS.get(axis, "plane"))
+        for (number, scene), (other_number, other) in combinations(enumerate(self.scenes, 1), 2):
+            if 2 * scene.clip(other).area >= min(scene.area, other.area):
+                yield f"scene {number} or {other_number}, where one covers the other"
 
     def _note_factor(self, _: int, info: Any) -> bool:
         # Slivers at a scene's edge are too rounded to tell their factor.

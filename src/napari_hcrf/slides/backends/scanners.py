@@ -1,6 +1,7 @@
 """The back end for what only OpenSlide reads: NDPI, MRXS, SCN, BIF, Philips TIFF, DICOM and others."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,11 @@ from openslide import OpenSlide, OpenSlideError, OpenSlideUnsupportedFormatError
 from PIL import Image
 
 from napari_hcrf.errors import SlideError
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, Pair
+from napari_hcrf.slides.backends.dicom import StoredLevel
 from napari_hcrf.slides.backends.stored import StoredSource
+from napari_hcrf.slides.further import others_of, sized
+from napari_hcrf.slides.placing import ratios
 from napari_hcrf.slides.spacing import believable
 
 BLOCK = 512
@@ -21,7 +25,7 @@ class ScannerSource(StoredSource):
     OpenSlide interpolates when a read starts between a level's pixels, so reads keep to fixed blocks.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, dicom_levels: Sequence[StoredLevel] = ()) -> None:
         self._path = path
         try:
             self._handle = handle = OpenSlide(path)
@@ -37,7 +41,21 @@ class ScannerSource(StoredSource):
             shapes = [(height, width) for width, height in handle.level_dimensions]
         else:
             shapes = [(math.ceil(rows / factor), math.ceil(columns / factor)) for factor in self._downsamples]
-        super().__init__(shapes, [(BLOCK, BLOCK)] * len(shapes))
+        described = {level.shape: level for level in dicom_levels}
+        levels = [described[shape] for shape in shapes] if described else []
+        self._in_luma = {number for number, level in enumerate(levels) if level.mislabelled_rgb}
+        factors = ratios([level.spacing_mm for level in levels]) if levels else _stated_factors(handle)
+        super().__init__(shapes, [(BLOCK, BLOCK)] * len(shapes), factors, [level.tile for level in levels])
+        planes = stated.get("hamamatsu.NoLayers") or stated.get("ventana.Z-layers") or "1"
+        self.further_pictures = (
+            *others_of(int(planes), "focal plane"),
+            *others_of(levels[0].optical_paths if levels else 1, "optical path"),
+            *(
+                sized("another scan of the series", level.shape)
+                for number, level in enumerate(levels)
+                if number not in self.stored_levels and level.spacing_mm == levels[0].spacing_mm
+            ),
+        )
         self.spacing_um = believable(stated.get("openslide.mpp-y"), stated.get("openslide.mpp-x"))
         self.icc_profile = handle.color_profile.tobytes() if handle.color_profile else None
         self.brightfield = not (
@@ -59,6 +77,8 @@ class ScannerSource(StoredSource):
         least, most = cover.getextrema()
         if not most:
             return None
+        if level in self._in_luma:
+            region = Image.merge("YCbCr", region.split()[:3]).convert("RGB")
         on_white = Image.new("RGB", region.size, "white")
         on_white.paste(region, mask=cover)
         if not least:
@@ -69,6 +89,15 @@ class ScannerSource(StoredSource):
         super().close()
         # It closes when let go of. Closing it under another thread's read would crash.
         vars(self).pop("_handle", None)
+
+
+def _stated_factors(handle: OpenSlide) -> list[Pair | None]:
+    """OpenSlide's downsamples, but for those that it merely worked out from the levels' sizes."""
+    full = np.array(handle.dimensions)
+    return [
+        None if math.isclose(factor, (full / size).mean()) else (factor, factor)
+        for factor, size in zip(handle.level_downsamples, handle.level_dimensions, strict=True)
+    ]
 
 
 def companions(path: Path, source: ScannerSource) -> list[Path]:

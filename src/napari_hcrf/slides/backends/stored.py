@@ -8,18 +8,34 @@ import numpy as np
 from PIL import Image
 
 from napari_hcrf.errors import HcrfError, UnreadableRegionError
-from napari_hcrf.geometry import Box, Shape
+from napari_hcrf.geometry import Box, Pair, Shape
 from napari_hcrf.slides.backends.blocks import Blocks, assemble
 from napari_hcrf.slides.limits import check_shape
+from napari_hcrf.slides.placing import place_levels
 from napari_hcrf.slides.source import Source
 
 _RIM_PX = 4
 
 
 class StoredSource(Source):
-    def __init__(self, shapes: Sequence[Shape], blocks: Sequence[Shape]) -> None:
+    def __init__(
+        self,
+        shapes: Sequence[Shape],
+        blocks: Sequence[Shape],
+        stated: Sequence[Pair | None] | None = None,
+        tiles: Sequence[Shape] = (),
+    ) -> None:
+        """For each stored level: its size, the block that is decoded at once, and its stated factor.
+
+        `tiles` are the file's own, if they are not the blocks.
+        """
         check_shape(shapes[0])
-        self.shapes = list(shapes)
+        placed = place_levels(shapes, tiles or blocks, stated or [None] * len(shapes))
+        self.stored_levels = [level.number for level in placed]
+        """For each level, its number in the file."""
+        self.shapes = shapes = [level.shape for level in placed]
+        self.stated_factors = {number: level.factor for number, level in enumerate(placed) if level.factor}
+        blocks = [blocks[number] for number in self.stored_levels]
         self.in_strips = blocks[-1][1] >= shapes[-1][1]
         self.levels = [
             Blocks(shape, block, partial(self._block, level))
@@ -29,7 +45,8 @@ class StoredSource(Source):
     def decode(self, level: int, block: Box) -> np.ndarray | None:
         """RGB of one block, or None where the file holds none. Any exception means damage.
 
-        If the file holds only part of it, the rest is white, and 0 in a fourth channel.
+        `level` is the number in the file. Of a block that is only partly there, the rest is white,
+        and 0 in a fourth channel.
         """
         raise NotImplementedError
 
@@ -42,7 +59,7 @@ class StoredSource(Source):
 
     def _block(self, level: int, block: Box) -> np.ndarray:
         with decoding():
-            pixels = self.decode(level, block)
+            pixels = self.decode(self.stored_levels[level], block)
             if pixels is None or pixels.shape[2] == 4:
                 absent = np.ones((1, 1), bool) if pixels is None else pixels[..., 3] == 0
                 if self._stained_in_another_level(level, block, absent):
@@ -66,7 +83,7 @@ class StoredSource(Source):
             return False
 
         def stored(part: Box) -> np.ndarray:
-            return _rgb(self.decode(other, part), part)
+            return _rgb(self.decode(self.stored_levels[other], part), part)
 
         # Only coarser levels go through the cache, so that no two levels wait for each other.
         witness = self.levels[other]

@@ -4,18 +4,21 @@ import logging
 import re
 import threading
 import weakref
+from contextlib import ExitStack, closing
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+from defusedxml import ElementTree
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from napari_hcrf.errors import SlideError, UnreadableRegionError
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, Pair
 from napari_hcrf.slides.backends.stored import StoredSource, decoding
-from napari_hcrf.slides.backends.tiff_layout import level_pages, main_series, stated_spacing
+from napari_hcrf.slides.backends.tiff_layout import Pages, Picture, is_aperio, main_series, stated_spacing
 from napari_hcrf.slides.backends.tiff_plane import TiffPlane
 from napari_hcrf.slides.colour import Channels, is_bright, is_one_picture, sample_of
+from napari_hcrf.slides.further import others_of
 from napari_hcrf.slides.limits import NotOnePictureError
 from napari_hcrf.slides.orientation import ORIENTATION_TAG, upright
 from napari_hcrf.slides.source import Source
@@ -23,6 +26,7 @@ from napari_hcrf.slides.source import Source
 # Without a handler, Python prints tifffile's notes on a damaged file above our own sentence.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
+NDPI_FOCAL_PLANE = 65424
 COLOUR_MODELS = {PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE}
 JPEG = {COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG}
 
@@ -32,17 +36,50 @@ def open_tiff(path: Path) -> Source:
         if not tiff.pages:
             raise SlideError("it is truncated; copy it again")
         if not _needs_openslide(tiff):
-            source = TiffSource(path, tiff)
-            return upright(source, None if tiff.is_svs else tiff.pages.first.tags.valueof(ORIENTATION_TAG))
+            return _open_with_tifffile(path, tiff)
         if tiff.is_scn and any(map(_lacks_objective, tiff.pages.first.description.split("</image>"))):
             raise SlideError("it does not state its objective, without which OpenSlide cannot read it")
+        unread = _unread_by_openslide(tiff)
         filtered = tiff.is_ndpi and "Fluorescence" in (tiff.pages.first.ndpi_tags or {})
     from napari_hcrf.slides.backends.scanners import ScannerSource
 
     scan = ScannerSource(path)
+    scan.further_pictures = (*scan.further_pictures, *unread)
     if filtered:
         scan.brightfield = is_bright(sample_of(partial(scan.read, len(scan.shapes) - 1), scan.shapes[-1]))
     return scan
+
+
+def _open_with_tifffile(path: Path, tiff: TiffFile) -> Source:
+    main = main_series(tiff)
+    with ExitStack() as glimpses:
+        pages = Pages(
+            tiff, main, lambda picture: glimpses.enter_context(closing(TiffSource(path, [picture])))
+        )
+    source = TiffSource(path, pages.levels, pages.stated_factors())
+    source.spacing_um, source.further_pictures = stated_spacing(tiff, main), pages.further
+    return upright(source, None if is_aperio(tiff) else tiff.pages.first.tags.valueof(ORIENTATION_TAG))
+
+
+def _unread_by_openslide(tiff: TiffFile) -> tuple[str, ...]:
+    """OpenSlide reads one focal plane, and of a Leica slide only the regions in brightfield."""
+    if tiff.is_ndpi:
+        depths = {page.aspage().tags.valueof(NDPI_FOCAL_PLANE, 0) for page in tiff.pages}
+        return others_of(len(depths), "focal plane")
+    if not tiff.is_scn:
+        return ()
+    collection = ElementTree.fromstring(tiff.pages.first.description).find("{*}collection")
+    if collection is None:
+        return ()
+    unread, depths = [], set()
+    for number, image in enumerate(collection.findall("{*}image"), 1):
+        views = image.findall("{*}view")
+        if all(view.get(side) == collection.get(side) for view in views for side in ("sizeX", "sizeY")):
+            continue  # the macro
+        depths |= {plane.get("z", "0") for plane in image.findall(".//{*}dimension")}
+        if image.findtext(".//{*}illuminationSource") != "brightfield":
+            unread.append(f"region {number}")
+    return (*unread, *others_of(len(depths), "focal plane"))
 
 
 def _lacks_objective(leica_image: str) -> bool:
@@ -53,7 +90,7 @@ def _lacks_objective(leica_image: str) -> bool:
 def _needs_openslide(tiff: TiffFile) -> bool:
     """Whether tiles overlap, are padded or are placed by a maker's own metadata."""
     page = tiff.pages.first
-    if tiff.is_svs:
+    if is_aperio(tiff):
         return page.compression == COMPRESSION.APERIO_JP2000_YCBC
     if tiff.is_ome:
         return False
@@ -67,9 +104,8 @@ def _needs_openslide(tiff: TiffFile) -> bool:
 
 
 class TiffSource(StoredSource):
-    def __init__(self, path: Path, tiff: TiffFile) -> None:
-        main = main_series(tiff)
-        key = main.keyframe
+    def __init__(self, path: Path, levels: list[Picture], stated: list[Pair | None] | None = None) -> None:
+        key = levels[0][0].keyframe
         self._model = (
             PHOTOMETRIC.RGB
             if key.photometric == PHOTOMETRIC.YCBCR and key.compression in JPEG
@@ -82,13 +118,12 @@ class TiffSource(StoredSource):
         file, lock = path.open("rb"), threading.Lock()
         self._close_file = weakref.finalize(self, file.close)
         self._planes = [
-            [TiffPlane(page, file, lock, i * main.is_truncated) for i, page in enumerate(pages)]
-            for pages in level_pages(tiff, main)
+            [TiffPlane(page, file, lock, i * (page is pages[0])) for i, page in enumerate(pages)]
+            for pages in levels
         ]
         super().__init__(
-            [level[0].shape for level in self._planes], [level[0].block for level in self._planes]
+            [level[0].shape for level in self._planes], [level[0].block for level in self._planes], stated
         )
-        self.spacing_um = stated_spacing(tiff, main)
         self.icc_profile = key.iccprofile
         self.compressed = key.compression != COMPRESSION.NONE
 
@@ -137,7 +172,7 @@ class TiffSource(StoredSource):
 
     def _sample(self) -> np.ndarray:
         """Stored values from all over the coarsest level."""
-        latest = lru_cache(maxsize=1)(partial(self._samples, len(self.shapes) - 1))
+        latest = lru_cache(maxsize=1)(partial(self._samples, self.stored_levels[-1]))
 
         def read(box: Box) -> np.ndarray:
             block = next(self.levels[-1].under(box))
