@@ -10,7 +10,7 @@ import napari_hcrf
 from napari_hcrf.geometry import Box
 from napari_hcrf.review.selection import select
 from napari_hcrf.settings import Settings
-from napari_hcrf.slides import opening
+from napari_hcrf.slides import formats
 from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
 from napari_hcrf.store.opinion import load_opinion
@@ -33,7 +33,7 @@ def test_the_manifest_is_valid_and_lists_classify_first(wait):
     manifest = PluginManifest.from_file(Path(napari_hcrf.__file__).with_name("napari.yaml"))
     manifest.validate_imports()
     assert manifest.contributions.widgets[0].display_name == "Classify"
-    assert set(manifest.contributions.readers[0].filename_patterns) == {f"*{end}" for end in opening.SUFFIXES}
+    assert set(manifest.contributions.readers[0].filename_patterns) == {f"*{end}" for end in formats.SUFFIXES}
 
 
 def test_layers_sit_on_the_tissue_at_every_zoom(viewer, cold, store_run, settle, look_at):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_hcrf.engine.pixel_size import contradicting_mpp
 from napari_hcrf.engine.plan import Plan
 from napari_hcrf.engine.tally import Tally
 from napari_hcrf.geometry import Box
@@ -49,6 +50,7 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
     flawed = quality.in_patches(flawed, tally.sampled, tally.cell_mm2)
     unjudged = () if is_foreign else _list_unjudged(flawed, tally)
     skipped = tuple(scale.name for scale in description.scales if scale.name not in layout.scales)
+    apparent_mpp = None if is_foreign else contradicting_mpp(plan.slide, tally.sound_centres_um)
     found = Findings(
         score=tally.score(description),
         tissue_area_mm2=tally.tissue.sum(dtype=float),
@@ -59,6 +61,7 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
         flaw=unjudged[0].flaw if unjudged else None,
         unjudged_share=np.count_nonzero(flawed) / (np.count_nonzero(flawed | tally.on_tissue) or 1),
         too_coarse=bool(skipped),
+        wrong_pixel_size=apparent_mpp is not None,
         further_pictures=bool(plan.slide.further_pictures),
     )
     verdict, reason = decide(found, limits)
@@ -72,6 +75,7 @@ def conclude(run: Run, plan: Plan, description: Description, region: Region | No
         scales_skipped=skipped,
         scope="region" if region else "image",
         further_pictures=plan.slide.further_pictures,
+        apparent_mpp=apparent_mpp,
     )
     if verdict == "not-assessable":
         return summary

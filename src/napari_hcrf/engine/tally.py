@@ -77,6 +77,12 @@ class Tally:
         """1 for the cells that can call cancer: tissue without a flaw."""
         return torch.from_numpy(self.on_tissue & (self.flaws == Flaw.NONE)).float()
 
+    @property
+    def sound_centres_um(self) -> np.ndarray:
+        """(row, column) of the middle of each cell that is mostly tissue and has no flaw."""
+        sound = (self.tissue >= self.cell_mm2 / 2) & (self.flaws == Flaw.NONE)
+        return (np.argwhere(sound) + 0.5) * self.layout.cell_px * self.layout.mpp
+
     def in_fields(self, values: np.ndarray | Tensor) -> Tensor:
         return cpel.field_sums(torch.as_tensor(values), self.layout.field_cells)
 

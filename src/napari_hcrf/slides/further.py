@@ -1,6 +1,7 @@
 """Tell a further picture in a file from a label, a thumbnail or a level, and name it."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 from PIL import Image
@@ -60,9 +61,12 @@ def shows_the_same(small: Source, large: Source, factor: Pair) -> bool:
 
 
 def _telling_boxes(picture: Source, area: Box) -> list[Box]:
-    if area.area > SMALL_PIXELS:
+    darkness = None
+    if area.area <= SMALL_PIXELS:
+        with suppress(UnreadableRegionError):
+            darkness = block_sums(255 - picture.read(0, area)[..., 1], _SAMPLE_PX)
+    if darkness is None:
         return list(spread(area.shape, _SAMPLE_PX, 6))
-    darkness = block_sums(255 - picture.read(0, area)[..., 1], _SAMPLE_PX)
     darkest = np.unravel_index(np.argsort(-darkness, axis=None, kind="stable")[:_SAMPLES], darkness.shape)
     return [
         Box(row, column, row + 1, column + 1).scale(_SAMPLE_PX).clip(area)
