@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -18,16 +19,24 @@ from napari_hcrf.exchange.importing import import_annotation
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.synthetic import write_synthetic
 from napari_hcrf.store.corrections import Corrections
+from napari_hcrf.store.opinion import change_opinion, load_opinion
 from napari_hcrf.store.result import Result
 from napari_hcrf.store.stamps import Mark, Stamp
 
 SHAPE = (900, 1200)
 JOBS = ("classify", "paint", "import", "export")
 IMPORTED = 200
+VERSION_1 = Path(__file__).parent / "stored/version-1/sample.hcrf"
 
 
 def classify(slide, model, store, **options):
     return napari_hcrf.classify(slide, model=model, out=store, tile_cells=2, device="cpu", **options)
+
+
+def work_of(result, reader):
+    corrections = Corrections(result, reader)
+    marks = corrections.marks(Box(0, 0, 1400, 2700)).tobytes()
+    return load_opinion(result, reader), corrections.history(), marks
 
 
 def work(job, slide, model, folder):
@@ -61,11 +70,18 @@ def unbroken(tmp_path_factory, tiny_model):
     return slide, found, np.array(Image.open(folder / "mask.png"))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HCRF_KILLS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HCRF_KILLS", "6"))))
 def test_nothing_finished_is_lost(seed, unbroken, tiny_model, tmp_path):
     (slide, expected, mask), job = unbroken, JOBS[seed % len(JOBS)]
     if job != "classify":
-        classify(slide, tiny_model, tmp_path)
+        result = classify(slide, tiny_model, tmp_path).path
+        if seed // len(JOBS) % 2:  # The first write migrates it.
+            for name in ("corrections.sqlite", "opinion.json"):
+                shutil.copy(VERSION_1 / name, result)
+        else:
+            Corrections(result, "test").add("paint", [Stamp(0, 0, 9, np.full((1, 1), Mark.UNSURE))])
+            change_opinion(result, "test", verdict="review")
+        colleagues = work_of(result, "test")
     with subprocess.Popen(
         [sys.executable, __file__, job, slide, tiny_model, tmp_path], stdout=subprocess.PIPE
     ) as child:
@@ -76,6 +92,7 @@ def test_nothing_finished_is_lost(seed, unbroken, tiny_model, tmp_path):
 
     result = Result(next(tmp_path.glob("*.hcrf")))
     assert result.current_run().summary() in (None, expected.summary)
+    assert job == "classify" or work_of(result.path, "test") == colleagues
     if job == "classify":
         redone = []
         resumed = classify(slide, tiny_model, tmp_path, on_progress=lambda now: redone.append(now.tile))

@@ -19,6 +19,7 @@ from napari_hcrf.review.known import Known
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide, slide_from_array
 from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
+from napari_hcrf.store.region import Region
 from napari_hcrf.store.result import Result
 from napari_hcrf_training.evaluation.changes import blurred
 
@@ -195,3 +196,28 @@ def test_tissue_that_was_not_judged_is_named_and_shown(new_session, wait, settle
         True,
         False,
     ]
+
+
+def test_a_cancelled_run_of_another_kind_brings_the_finished_verdict_back(
+    new_session, wait, settle, store_run, tiny_model
+):
+    from napari_hcrf.gui.panels.runs import RunBox
+
+    slide = synthetic_slide(LONG, mpp=3)
+    store_run(slide, np.zeros((1500, 1500)), 4)
+    session = new_session(slide)
+    current, runs = session.current, RunBox(session.current)
+    current.classify(Settings(model=tiny_model))
+    wait(lambda: current.classifier.progress and current.classifier.progress.tile)
+    assert current.review.run.provenance.model == "tiny"
+    current.classifier.stop()
+    settle(session)
+    assert (headline(session), current.review.run.key) == ("Model: Carcinoma detected", "run")
+
+    current.classify(Settings(model=tiny_model), Region.of(Box(2500, 2500, 2800, 2800)))
+    wait(lambda: not current.running)
+    assert headline(session).startswith("Model, in this region only")
+    assert (runs.count(), Result(current.review.result.path).current_run().key) == (2, "run")
+    runs.activated.emit(runs.findData("run"))
+    assert headline(session) == "Model: Carcinoma detected"
+    runs.deleteLater()

@@ -157,6 +157,8 @@ class CurrentSlide(QObject):
         except HcrfError as error:
             self.say(str(error))
             return
+        if self.review.predictions and self.review.predictions.withheld != self.review.withholds_model:
+            self.reload()
         if opinion.thresholds != self.review.opinion.thresholds:
             self.overlays.redraw()
         if opinion != self.review.opinion:

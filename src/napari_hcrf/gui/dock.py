@@ -23,6 +23,7 @@ from napari_hcrf.gui.panels.pixel_size import PixelSize
 from napari_hcrf.gui.panels.runs import RunBox
 from napari_hcrf.gui.panels.sections import Sections
 from napari_hcrf.gui.panels.status import StatusLines
+from napari_hcrf.gui.panels.two_readers import TwoReadersPanel
 from napari_hcrf.gui.panels.verdict import VerdictCard
 from napari_hcrf.gui.session import session_of
 from napari_hcrf.models.catalogue import model_names
@@ -107,6 +108,7 @@ class Classify(Container):
         self.foci, self.opinion = FociPanel(session), OpinionPanel(session)
         self.layers, self.history = LayersPanel(session), History(current)
         self.export, self.adapt = ExportPanel(session), AdaptPanel(session, self.settings)
+        self.two_readers = TwoReadersPanel(session)
         self.adapt.adapted.connect(self.use_model)
         path = QWidget()
         column(path, self.legend, self.foci, self.opinion).setStretchFactor(self.foci, 1)
@@ -114,6 +116,7 @@ class Classify(Container):
             {
                 "Show why": self.layers,
                 "History": self.history,
+                "Two readers": self.two_readers,
                 "Export and import": self.export,
                 "Teach the model": self.adapt,
             }
@@ -122,7 +125,7 @@ class Classify(Container):
         for page in (path, self.more):
             self.pages.addWidget(page)
         self.more_button = button(
-            "More", self._turn_page, "Layers, history, imports, and teaching the model."
+            "More", self._turn_page, "Layers, history, two readers, imports, teaching the model."
         )
         self.more_button.setCheckable(True)
         self.folder_button = button(

@@ -34,9 +34,9 @@ class Saving(QObject):
     def under_way(self) -> bool:
         return any(editor.unsaved and not editor.failure for editor in self._editors.values())
 
-    def editor_for(self, result_path: Path, reader: str) -> Editor:
-        """The editor of the slide now on show. Others are kept for as long as they hold unsaved work."""
-        self._editors = {key: editor for key, editor in self._editors.items() if editor.unsaved}
+    def editor_for(self, result_path: Path, reader: str, beside: bool = False) -> Editor:
+        """The editor of the slide on show, or one `beside` it. Others stay while they hold unsaved work."""
+        self._editors = {key: editor for key, editor in self._editors.items() if editor.unsaved or beside}
         editor = Editor(result_path, reader, emitter(self, "_tried"))
         return self._editors.setdefault((result_path, reader_key(reader)), editor)
 

@@ -10,6 +10,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_hcrf.gui import private
 from napari_hcrf.gui.adapting import Adaptation, clear_leftovers
 from napari_hcrf.gui.background import Latest, emitter
+from napari_hcrf.gui.comparing import Comparing
 from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.export_job import ExportJob
 from napari_hcrf.gui.layers.view import POWERS
@@ -30,6 +31,7 @@ class Session(QObject):
         self.current = CurrentSlide(viewer, self)
         self.navigator = Navigator(self.current)
         self.tools = Tools(self.current)
+        self.comparing = Comparing(self.current)
         self.looking = Looking(self.current)
         self.worklist = Worklist(self.current)
         self.export_job = ExportJob(self.current)
@@ -56,7 +58,7 @@ class Session(QObject):
 
     @property
     def busy(self) -> bool:
-        return self.current.busy or self.navigator.busy
+        return self.current.busy or self.navigator.busy or self.comparing.busy
 
     def adapt(self, adaptation: Adaptation) -> None:
         self._adaptation = adaptation

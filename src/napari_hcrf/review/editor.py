@@ -24,6 +24,7 @@ class _Edit:
     compute: Callable[[], Iterable[Stamp]] | None = None
     verdict: Verdict | None = None
     if_empty: str = ""
+    detail: str = ""
 
 
 class Editor:
@@ -62,16 +63,17 @@ class Editor:
         compute: Callable[[], Iterable[Stamp]] | None = None,
         verdict: Verdict | None = None,
         if_empty: str = "",
+        detail: str = "",
     ) -> None:
         """Store an action. If `compute` is given it makes the stamps, and `stamps` only show until then.
 
-        `if_empty` is what to say should it turn out to mark nothing.
+        `if_empty` is what to say should it turn out to mark nothing, and `detail` how it was made.
         """
         if verdict is not None:
             with self._lock:
                 self._opinion = {name: value for name, value in self._opinion.items() if name != "verdict"}
         pieces = [piece for stamp in stamps for piece in stamp.pieces()]
-        self._order(_Edit(kind, pieces, compute, verdict, if_empty))
+        self._order(_Edit(kind, pieces, compute, verdict, if_empty, detail))
 
     def undo(self) -> None:
         # While saving fails an undo could not show, and would take strokes away later and unseen.
@@ -145,5 +147,5 @@ class Editor:
                 order.stamps, order.verdict, order.if_empty = [], None, ""
                 self._on_change(str(error) if isinstance(error, HcrfError) else f"That failed: {error!r}.")
             order.compute = None
-        if not self.corrections.add(order.kind, order.stamps, verdict=order.verdict) and order.if_empty:
+        if not self.corrections.add(order.kind, order.stamps, order.detail, order.verdict) and order.if_empty:
             self._on_change(order.if_empty)

@@ -55,10 +55,10 @@ def find_fragments(
 
 
 def _in_rows(boxes: dict[int, Box]) -> list[int]:
-    """A row is the topmost box that is left, and all whose middles lie above its foot."""
-    row, foot, places = 0, -np.inf, {}
-    for key, box in sorted(boxes.items(), key=lambda item: item[1].top + item[1].bottom):
-        if (box.top + box.bottom) / 2 > foot:
-            row, foot = row + 1, box.bottom
+    """A row is the topmost box that is left, and all that lie beside it by half of either's height."""
+    row, first, places = 0, None, {}
+    for key, box in sorted(boxes.items(), key=lambda item: item[1].top):
+        if first is None or 2 * (first.bottom - box.top) < min(first.shape[0], box.shape[0]):
+            row, first = row + 1, box
         places[key] = row, box.left
     return sorted(places, key=places.__getitem__)

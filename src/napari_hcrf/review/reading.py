@@ -89,7 +89,7 @@ class Reading:
                 f"Some tissue is {FLAW_WORDS[part.flaw]}, and was not judged."
                 for part in self.summary.unjudged
             ]
-        return " ".join(caveats)
+        return " ".join([*caveats, *(self.summary.notes if self.summary else ())])
 
     @property
     def notice(self) -> str:

@@ -11,6 +11,7 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.review import marking
 from napari_hcrf.review.blind import Blind, withholds_model, withholds_readers
+from napari_hcrf.review.consensus import TwoReaders
 from napari_hcrf.review.editor import Editor
 from napari_hcrf.review.figures import Measures
 from napari_hcrf.review.foci import Focus
@@ -38,6 +39,8 @@ class SlideReview:
         self.slide, self.result, self.editor = slide, result, editor
         self.blind, self.glass = blind, Glass(slide)
         self.keeps_to_tissue = True
+        self.pair: TwoReaders | None = None
+        """This reader and another, while both are shown."""
         self.opinion = Opinion()
         self.predictions: Predictions | None = None
         self.measurer: Measurer | None = None
@@ -98,6 +101,8 @@ class SlideReview:
 
     def export_options(self) -> dict[str, Any]:
         """What makes an export show this slide, this reader and the run on show, once that has a verdict."""
+        if self.withholds_model:
+            raise HcrfError("An export shows the model's work, which is hidden. Give your verdict first.")
         return {"slide": self.slide, "reader": self.reader, "run": self.watched if self.summary else None}
 
     def change_opinion(self, **changes: object) -> None:

@@ -1,6 +1,7 @@
 """Regions out, as GeoJSON for QuPath and XML for ASAP. Each one's class says who called it so."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
@@ -54,8 +55,10 @@ def write_asap(order: Order) -> None:
 
 
 def _write_asap(reading: Reading, file: TextIO, progress: OnProgress) -> None:
-    """ASAP has no holes, and counts from the corner of the scanner's canvas. No user's text goes in."""
-    file.write(f'<?xml version="1.0"?>\n<!-- {reading.notice} -->\n<ASAP_Annotations>\n<Annotations>\n')
+    """ASAP has no holes, and counts from the corner of the scanner's canvas."""
+    file.write(
+        f'<?xml version="1.0"?>\n<!-- {_comment(reading.notice)} -->\n<ASAP_Annotations>\n<Annotations>\n'
+    )
     for number, (kind, polygon) in enumerate(trace(reading, progress)):
         for piece in without_holes(polygon):
             file.write(
@@ -72,6 +75,11 @@ def _write_asap(reading: Reading, file: TextIO, progress: OnProgress) -> None:
     for kind, name in CLASSES.items():
         file.write(f'<Group Name="{name}" PartOfGroup="None" Color="{COLOURS[kind]}"><Attributes/></Group>\n')
     file.write("</AnnotationGroups>\n</ASAP_Annotations>\n")
+
+
+def _comment(text: str) -> str:
+    """Text that cannot end an XML comment. It may quote the names of pictures in the slide's file."""
+    return re.sub(r"-+", "-", "".join(filter(str.isprintable, text)))
 
 
 def _feature(

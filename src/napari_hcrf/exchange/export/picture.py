@@ -1,5 +1,6 @@
 """A picture too large to hold, as the writers of PNG, TIFF and Zarr take it."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -30,7 +31,8 @@ class Picture:
 
     @property
     def description(self) -> str:
-        return f"{SOFTWARE} {__version__} {self.name}. {self.caption}"
+        caption = self.caption.replace("µ", "u")  # TIFF and PNG hold little more than ASCII
+        return re.sub(r"[^ -~]", "?", f"{SOFTWARE} {__version__} {self.name}. {caption}")
 
     @property
     def steps(self) -> list[int]:

@@ -19,6 +19,7 @@ from napari_hcrf.review.slide_review import SlideReview, apart
 from napari_hcrf.store.run import CERTAIN, POTENTIALS, TISSUE, UNREADABLE, Maps
 
 PROBABILITY, ATTENTION, CHANGES, NOT_JUDGED = "Probability", "Attention", "My changes", "Not judged"
+OTHER_READER = "Other reader"
 
 HEAT_CHOICES = {"Heat at low power": (True, False), "Heat always": (True, True), "No heat": (False, False)}
 """Whether the heat map shows at low power, and at high."""
@@ -35,6 +36,7 @@ ERASED, CHOSEN = 64, 80
 _LINE_PX = 2
 _LOW = len(palette.BAND_COLOURS) + 1
 _FLAW_VALUES = {flaw: value for value, flaw in enumerate(FLAW_WORDS, 1)}
+_DIFFERS = 15
 _FAINT_GREY = "#50505080"
 _DRAWN = Known.TUMOUR, Known.DYSPLASIA, Known.UNSURE, Known.BENIGN, Known.MODEL_TUMOUR
 """Where two outlines meet, the earlier shows."""
@@ -59,7 +61,7 @@ class Drawing:
         self.lines: list[tuple[Known, np.ndarray]] = []
         """Outlines in level-0 pixels, if the style asks for lines."""
         self.predictions, self.threshold, self.summary = review.predictions, review.threshold, review.summary
-        self._editor = review.editor
+        self.pair, self._editor = review.pair, review.editor
 
     def draw(self, names: Iterable[str]) -> "Drawing":
         self.layers = {name: OVERLAYS[name].draw(self).astype(np.uint8, copy=False) for name in names}
@@ -127,6 +129,16 @@ def _attention(drawing: Drawing) -> np.ndarray:
 def _changes(drawing: Drawing) -> np.ndarray:
     agreeing = np.where(drawing.calls == Known.MODEL_TUMOUR.value, Known.TUMOUR.value, Known.BENIGN.value)
     return drawing.known * (is_any(drawing.known, CLASSES) & (drawing.known != agreeing))
+
+
+def _other_reader(drawing: Drawing) -> np.ndarray:
+    """Their outlines, dashed; and hatching where the two differ."""
+    if drawing.pair is None:
+        return drawing.blank()
+    _, theirs, is_open = drawing.pair.classes(*drawing.window)
+    rows, columns = np.ogrid[drawing.window.box.slices]
+    dashes = near_edges(theirs, _LINE_PX) & (theirs > 0) & ((rows // 5 + columns // 5) % 2 == 0)
+    return np.where(dashes, theirs, (is_open & ((rows + columns) % 8 == 0)) * np.uint8(_DIFFERS))
 
 
 def _potential(index: int, drawing: Drawing) -> np.ndarray:
@@ -253,6 +265,13 @@ OVERLAYS: dict[str, LayerKind] = {
         0.8,
         {0: "unchanged"} | {known: KNOWN_WORDS[known] for known in CLASSES},
         "Where your marks disagree with the model.",
+    ),
+    OTHER_READER: LayerKind(
+        _other_reader,
+        {int(known): palette.COLOURS[known] for known in CLASSES} | {_DIFFERS: "#000000a0"},
+        1.0,
+        {},
+        "The reader who is chosen under Two readers.",
     ),
     ATTENTION: LayerKind(
         _attention,

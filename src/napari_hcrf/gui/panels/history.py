@@ -18,6 +18,7 @@ _DONE = {
     "revert": "Reverted",
     "benign": "Called the slide benign",
     "import": "Imported",
+    "settle": "Settled",
     "holes": "Filled holes",
     "specks": "Removed specks",
     "smooth": "Smoothed",

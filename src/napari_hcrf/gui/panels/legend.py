@@ -51,7 +51,7 @@ class Legend(QWidget):
     def _show(self) -> None:
         review = self._current.review
         run, threshold = review.run if review else None, review.threshold if review else 0.5
-        self.setVisible(run is not None)
+        self.setVisible(review is not None and run is not None and not review.withholds_model)
         self.threshold.blockSignals(True)
         self.threshold.setValue(round(threshold * 100))
         self.threshold.blockSignals(False)

@@ -38,7 +38,7 @@ class ReaderBox(QComboBox):
         self._used += [reader] * (reader not in self._used)
         names = list(self._used)
         with suppress(HcrfError):  # It has been said already.
-            names += readers_of(review.result.path) if review else []
+            names += readers_of(review.result.path) if review and not review.withholds_readers else []
         self.clear()
         for name in {reader_key(name): name for name in [*names, reader]}.values():
             self.addItem(f"Reader: {name}", name)

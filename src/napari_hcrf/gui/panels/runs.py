@@ -27,7 +27,7 @@ class RunBox(QComboBox):
             return
         self._listed = listed
         self.clear()
-        for each in reversed(review.result.finished_runs()) if review else ():
+        for each in reversed(review.result.finished_runs()) if review and not review.withholds_model else ():
             self.addItem(each.in_words(), each.key)
         self.setCurrentIndex(self.findData(run.key) if run else -1)
         self.setVisible(self.count() > 1)

@@ -41,6 +41,8 @@ def describe(review: SlideReview | None, measures: Measures | None, running: boo
     run, summary = review.run, review.summary
     if run is None or review.request is None:
         return Words("Not classified yet")
+    if review.withholds_model:
+        return Words("Model: hidden", reason="You are reading blind. It shows once you give your verdict.")
     if summary is None:
         return Words(
             "Not finished: no verdict", reason="Only part has been analysed. Classify goes on from there."
@@ -62,7 +64,7 @@ def describe(review: SlideReview | None, measures: Measures | None, running: boo
 
 
 def _figures(run: Run, summary: Summary, measures: Measures | None) -> list[str]:
-    lines = [LOST_TILES] if run.lost_tiles else []
+    lines = [*summary.notes, LOST_TILES if run.lost_tiles else ""]
     if measures is not None and summary.is_assessable and not run.lost_tiles:
         where = "" if summary.scope == "image" else " in all that was analysed"
         model = measures.model
