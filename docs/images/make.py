@@ -19,13 +19,17 @@ def make(model: str, scratch: Path, out: Path) -> None:
     from qtpy.QtWidgets import QApplication
 
     from napari_hcrf.gui.launch import open_in_viewer
-    from napari_hcrf.gui.layers.drawing import ATTENTION, ERASED, PROBABILITY, WET_TUMOUR
+    from napari_hcrf.gui.layers.drawing import PROBABILITY
+    from napari_hcrf.gui.private import layer_docks
     from napari_hcrf.review.selection import select
     from napari_hcrf.settings import Settings
     from napari_hcrf.slides.synthetic import focus_box, write_synthetic
+    from napari_hcrf.store.stamps import Mark
 
     settings, viewer = Settings(model=model), napari.Viewer()
     viewer.window.resize(1366, 740)
+    for folded in layer_docks(viewer):
+        folded.hide()
     dock = open_in_viewer(select([], settings.store), settings, viewer)
     session, current = dock.session, dock.current
 
@@ -37,14 +41,13 @@ def make(model: str, scratch: Path, out: Path) -> None:
             if session.busy or busy():
                 quiet_since = time.monotonic()
 
-    def save(name: str, first_column: int = 0) -> None:
+    def save(name: str) -> None:
         wait()
-        picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)[:-24, first_column:, :3])
+        picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)[:-24, :, :3])
         picture.quantize(256, Image.Quantize.FASTOCTREE).save(out / name, optimize=True)
 
     wait(lambda: current.running)
     save("classify.png")
-    canvas_left = dock.native.window().centralWidget().x()
     focus = focus_box(current.review.slide.shape)
     current.view.go_to(focus.grow(-focus.shape[0] // 8))
     wait()
@@ -52,31 +55,28 @@ def make(model: str, scratch: Path, out: Path) -> None:
     current.overlays.remove(PROBABILITY)
     current.overlays.add("CPEL patches")
     current.overlays.add("CPEL fields")
-    dock.tabs.setCurrentWidget(dock.more)
+    dock.more_button.click()
     dock.more.headings["Show why"].click()
-    save("why.png", canvas_left)
+    save("why.png")
     current.overlays.remove("CPEL patches")
     current.overlays.remove("CPEL fields")
     current.overlays.add(PROBABILITY)
 
-    layer = viewer.layers[ATTENTION]
-    session.use_tool("paint", WET_TUMOUR)
-    for label, start, end in ((WET_TUMOUR, (0.3, 0.2), (0.13, 0.55)), (ERASED, (0.85, 0.45), (0.7, 0.8))):
-        with layer.block_history():
-            for share in np.linspace(start, end, 60):
-                point = np.add(focus[:2], share * focus.shape)
-                layer.paint(layer.world_to_data(current.view.to_world(point)), label)
-        wait()
-    dock.tabs.setCurrentWidget(dock.edit)
-    save("edit.png", canvas_left)
+    dock.more_button.click()
+    turns = np.linspace(0, 2 * np.pi, 60)[:, None]
+    circle = np.hstack([np.sin(turns), np.cos(turns)]) * (1 + 0.1 * np.sin(3 * turns))
+    for mark, centre in ((Mark.TUMOUR, (0.3, 0.25)), (Mark.BENIGN, (0.72, 0.7))):
+        session.tools.take_up("lasso", mark)
+        session.tools.gesture.corners = np.add(focus[:2], (circle * 0.14 + centre) * focus.shape).tolist()
+        session.tools.gesture.confirm()
+    save("edit.png")
 
     paths = [write_synthetic(scratch / f"sample-{n}.tif", seed=n, cancer=n % 2 == 0) for n in range(1, 5)]
     session.worklist.show(paths, settings)
     session.worklist.open(paths[1])
     wait(lambda: session.worklist.busy)
     current.change_opinion(verdict="abnormal")
-    dock.tabs.setCurrentWidget(dock.slides)
-    save("worklist.png", canvas_left)
+    save("worklist.png")
     session.close()
     viewer.close()
 

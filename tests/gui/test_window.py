@@ -46,6 +46,7 @@ def test_layers_sit_on_the_tissue_at_every_zoom(viewer, cold, store_run, settle,
     slide = slide_from_array(pixels, "square", (0.5, 0.5))
     store_run(slide, grid, step)
     session, box = dock_of(viewer).session, Box.around(square)
+    settle(session)
     dock_of(viewer).chrome.sheet.hide()  # napari's screenshots do not hold its lines
     session.current.slides.open(slide)
     image = viewer.layers["square"]

@@ -153,7 +153,7 @@ class Measurer:
         peaks, fragments = np.zeros(len(pixels)), np.zeros(len(pixels), int)
         np.maximum.at(peaks, owners, sums.probability[inside] / sums.attention[inside] / CERTAIN)
         fragments[owners] = fragment_numbers[inside]
-        signet = np.bincount(owners, sums.attention[inside] * self._signet_leads(inside), len(pixels))
+        signet = np.bincount(owners, sums.attention[inside] * self._signet_fires(inside), len(pixels))
         points = lattice.densest(sums.probability, numbers)
         boxes, lengths = lattice.boxes(numbers), lattice.lengths_mm(numbers)
         return [
@@ -173,13 +173,18 @@ class Measurer:
             for at in np.argsort(-weights, kind="stable").tolist()
         ]
 
-    def _signet_leads(self, blocks: np.ndarray) -> np.ndarray:
-        """For each of these blocks, whether a detector of signet ring cells sees the most in its patch."""
+    def _signet_fires(self, blocks: np.ndarray) -> np.ndarray:
+        """For each of these blocks, whether a detector of signet ring cells fires in its patch.
+
+        Those of carcinoma fire on signet ring cells too, so it need only come near them.
+        """
         is_signet = np.array([name.startswith("signet") for name in self._layout.detectors], bool)
         rows, columns = np.argwhere(blocks).T * self._lattice.block_px // self._layout.cell_px
         if not is_signet.any() or not rows.size:
             return np.zeros(len(rows), bool)
-        return is_signet[np.nan_to_num(self._predictions.cells().shares).argmax(axis=0)][rows, columns]
+        cells = self._predictions.cells()
+        fires = (cells.logits > 0) & (cells.shares >= cells.shares.max(axis=0) / 2)
+        return fires[is_signet].any(axis=0)[rows, columns]
 
     def _with_status(self, foci: list[Focus]) -> list[Focus]:
         if not foci:

@@ -89,7 +89,7 @@ class FocusList(QAbstractListModel):
             if len(entry) > 1:
                 return f"{len(entry)} small foci" + f"\n{signet} with signet ring cells" * bool(signet)
             title = f"{index.row() + 1} · {length_in_words(first.length_mm)} · frag. {first.fragment}"
-            return title + "\nSignet ring cells" * first.signet
+            return title + "\nSignet ring cells?" * first.signet
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip("Click to go there. Ctrl or Shift chooses several.")
         if role == Qt.ItemDataRole.DecorationRole:
