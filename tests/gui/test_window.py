@@ -12,8 +12,7 @@ from napari_hcrf.review.selection import select
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides import formats
 from napari_hcrf.slides.opening import open_slide, slide_from_array
-from napari_hcrf.slides.synthetic import synthetic_slide, write_synthetic
-from napari_hcrf.store.opinion import load_opinion
+from napari_hcrf.slides.synthetic import synthetic_slide
 from napari_hcrf.store.stamps import Mark
 
 
@@ -143,37 +142,6 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
     drag()
     assert mark(600, 800) == Mark.BENIGN
     assert dock_of(viewer).history.count() == 5
-
-
-def test_the_worklist_sorts_by_score_and_a_click_opens_a_slide(viewer, cold, store_run, tmp_path, wait):
-    from qtpy.QtCore import Qt
-    from qtpy.QtTest import QTest
-
-    for seed, (name, score) in enumerate({"a.tif": 0.2, "b.tif": 0.9, "c &amp; d.tif": 0.5}.items()):
-        with open_slide(write_synthetic(tmp_path / name, (256, 256), seed=seed)) as slide:
-            store_run(slide, np.zeros((64, 64)), 4, score=score)
-    dock = dock_of(viewer)
-    table, current = dock.slides.table, dock.current
-    dock.slides.open_folder(tmp_path)
-    wait(lambda: not dock.session.worklist.busy)
-    items = [table.topLevelItem(place) for place in range(3)]
-    assert [item.text(0) for item in items] == ["b.tif", "c &amp; d.tif", "a.tif"]
-    QTest.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=table.visualItemRect(items[1]).center())
-    wait(lambda: current.review)
-    assert dock.verdict.headline.value == "Model: Carcinoma detected"
-    dock.opinion.choices["normal"].click()
-    QTest.keyClicks(dock.opinion.note, "reactive")
-    wait(lambda: items[1].text(3) == "✓")
-    current.flush()
-    opinion = load_opinion(current.review.result.path)
-    assert (opinion.verdict, opinion.note) == ("normal", "reactive")
-    assert dock.verdict.headline.value == "Model: Carcinoma detected"
-
-    for name in ("a.tif", "b.tif", "a.tif"):
-        dock.session.tools.take_up("erase", Mark.TUMOUR)
-        dock.next.click()
-        wait(lambda name=name: current.review and current.review.slide.name == name)
-        assert viewer.layers["Attention"].mode == "pan_zoom"
 
 
 def test_an_image_with_no_pixel_size_is_asked_for_it(viewer, tiny_model, tmp_path, wait, settle):

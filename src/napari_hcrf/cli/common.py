@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,6 +24,9 @@ MagnificationOption = Annotated[float | None, typer.Option(help="Objective power
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model folder.")]
 ReaderOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Whose marks and verdict; your login if not given.")
+]
+CasesOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A CSV table with the columns slide and case.")
 ]
 DeviceOption = Annotated[Device, typer.Option(help="Where the networks run.")]
 

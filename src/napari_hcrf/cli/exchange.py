@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_hcrf.cli.common import ReaderOption, progress_bar
+from napari_hcrf.cli.common import CasesOption, ReaderOption, progress_bar
 from napari_hcrf.errors import SettingsError
 from napari_hcrf.exchange.formats import FORMATS, Style
 from napari_hcrf.progress import OnProgress
@@ -37,6 +37,7 @@ def export(
     run: Annotated[
         str | None, typer.Option(metavar="KEY", help="Another finished run; see hcrf runs.")
     ] = None,
+    cases: CasesOption = None,
 ) -> None:
     """Write a result, with a reader's corrections, for other tools."""
     from napari_hcrf.exchange.export import export as write
@@ -49,10 +50,12 @@ def export(
         raise SettingsError(f"The {format} format takes one result, not {len(found)}.")
     if run is not None and len(found) > 1:
         raise SettingsError("--run takes one result.")
+    if cases is not None and format != "csv":
+        raise SettingsError("--cases is for the csv format.")
     box = Box.of((region[3], region[2])).shift(region[1], region[0]) if region else None
     with _opened(slide) as opened, _progress("Exporting") as progress:
-        if len(found) > 1:
-            caveat = write_csv(found, out, progress, reader=reader)
+        if len(found) > 1 or cases is not None:
+            caveat = write_csv(found, out, progress, reader=reader, run=run, slide=opened, cases=cases)
         else:
             caveat = write(
                 found[0],

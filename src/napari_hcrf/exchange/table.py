@@ -9,8 +9,10 @@ from napari_hcrf.exchange.destination import new_file, refuse_inputs
 from napari_hcrf.exchange.export.order import Order
 from napari_hcrf.exchange.formats import check_suffix
 from napari_hcrf.progress import OnProgress, silent
+from napari_hcrf.review.case_columns import CASE_COLUMNS, case_columns
 from napari_hcrf.review.figures import FIGURE_NAMES
 from napari_hcrf.review.reading import AnyResult, Reading
+from napari_hcrf.slides.slide import Slide
 
 COLUMNS = (
     "image",
@@ -38,6 +40,7 @@ COLUMNS = (
     "unsure_area_mm2",
     "lauren_type",
     "other_readers",
+    *CASE_COLUMNS,
 )
 
 _FROM_SUMMARY = {"verdict", "reason", "score", "cpel", "tissue_area_mm2"}
@@ -49,26 +52,43 @@ def write_csv(
     progress: OnProgress = silent,
     *,
     reader: str | None = None,
+    run: str | None = None,
+    slide: Slide | None = None,
+    cases: str | os.PathLike[str] | None = None,
+    listed: Iterable[Path] = (),
 ) -> str:
-    """Write one reader's table, and return what the user must be told of the slides in it."""
+    """Write one reader's table, and return what the user must be told of the slides in it.
+
+    `cases` is a table of slides and their cases. `listed` are further slides that count towards the cases.
+    `run` and `slide` are as for `export`, and suit a single result.
+    """
     out = Path(out)
     check_suffix("csv", out)
-    every = [Reading(result, reader=reader) for result in results]
+    every = [Reading(result, slide, reader, run) for result in results]
     refuse_inputs(out, [reading.result for reading in every])
     counts = {
         "were not wholly assessed: see the caveat column": sum(bool(each.caveat) for each in every),
         "have only other readers' work: see other_readers": sum(bool(each.reader_caveat) for each in every),
     }
     caveat = " ".join(f"{count} of {len(every)} slides {words}." for words, count in counts.items() if count)
-    _write(every, out, progress)
-    return caveat
+    return f"{caveat} {_write(every, out, progress, Path(cases) if cases else None, listed)}".strip()
 
 
 def write_row(order: Order) -> None:
     _write([order.reading], order.out, order.progress)
 
 
-def _write(every: list[Reading], out: Path, progress: OnProgress) -> None:
+def _write(
+    every: list[Reading],
+    out: Path,
+    progress: OnProgress,
+    cases: Path | None = None,
+    listed: Iterable[Path] = (),
+) -> str:
+    """Write the rows, and return what the user must be told of their cases."""
+    of_cases, grouping = case_columns(every, cases, listed)
+    for table in filter(None, (cases, *grouping.tables)):
+        refuse_inputs(out, [], Path(table))
     total = len(every)
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.
     with (
@@ -77,9 +97,11 @@ def _write(every: list[Reading], out: Path, progress: OnProgress) -> None:
     ):
         writer = csv.DictWriter(file, COLUMNS)
         writer.writeheader()
-        while every:  # each is let go of once written, with all that it has read
+        for of_case in of_cases:  # each reading is let go of once written, with all that it has read
             progress(1 - len(every) / total)
-            writer.writerow({column: _cell(value) for column, value in _row(every.pop(0)).items()})
+            row = _row(every.pop(0)) | of_case
+            writer.writerow({column: _cell(value) for column, value in row.items()})
+    return grouping.caveat
 
 
 def _row(reading: Reading) -> dict[str, object]:

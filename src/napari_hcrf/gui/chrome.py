@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QDockWidget, QWidget
 from napari_hcrf.gui import private
 from napari_hcrf.gui.canvas.overview import Overview
 from napari_hcrf.gui.canvas.sheet import Sheet
-from napari_hcrf.gui.panels.slides import SlidesPanel
+from napari_hcrf.gui.panels.slides import WIDTH_PX, SlidesPanel
 from napari_hcrf.gui.panels.toolbar import Toolbar
 from napari_hcrf.gui.session import Session
 from napari_hcrf.settings import Settings
@@ -45,14 +45,14 @@ class Chrome(QObject):
             self._slides_dock.hide()
 
     def _show_slides(self) -> None:
-        if not self._worklist.rows:
+        if not self._worklist.origin.paths:
             return
         if self._slides_dock is None:
             self._slides_dock = QDockWidget("Slides")
             self._slides_dock.setObjectName("hcrf slides")
             self._slides_dock.setWidget(self.slides)
-            private.main_window(self._viewer).addDockWidget(
-                Qt.DockWidgetArea.LeftDockWidgetArea, self._slides_dock
-            )
+            window = private.main_window(self._viewer)
+            window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, self._slides_dock)
+            window.resizeDocks([self._slides_dock], [WIDTH_PX], Qt.Orientation.Horizontal)
             self.slides.destroyed.connect(self._slides_dock.deleteLater)
         self._slides_dock.show()

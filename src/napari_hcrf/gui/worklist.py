@@ -1,10 +1,11 @@
-"""A list of slides that classify in the background."""
+"""A list of slides, in their cases, that classify in the background."""
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from qtpy.QtCore import QObject, Signal
 
@@ -13,7 +14,10 @@ from napari_hcrf.engine.worker.client import Job
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest
 from napari_hcrf.gui.current import CurrentSlide
-from napari_hcrf.review.results import SlideStatus, settings_for, status_of
+from napari_hcrf.hcrf.summary import Summary
+from napari_hcrf.review.cases import Grouping
+from napari_hcrf.review.results import SlideStatus, settings_in_list, status_of
+from napari_hcrf.review.selection import Origin
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
@@ -23,59 +27,147 @@ from napari_hcrf.slides.slide import Slide
 class Row:
     path: Path
     status: SlideStatus = field(default_factory=SlideStatus)
+    is_looked_up: bool = False
+    due: Literal["if needed", "always"] | None = "if needed"
+    """Whether to classify it once it has been looked up."""
     failure: str = ""
     job: Job | None = None
     """While it waits or runs."""
 
+    @property
+    def needs_size(self) -> bool:
+        return self.is_looked_up and self.status.spacing_um is None and self.job is None
+
+
+class Tally:
+    """The rows in each state, kept up one row at a time."""
+
+    def __init__(self) -> None:
+        self.classified: set[Row] = set()
+        self.read: set[Row] = set()
+        self.queued: set[Row] = set()
+        self.needing_size: set[Row] = set()
+
+    def count(self, row: Row) -> None:
+        for rows, belongs in (
+            (self.classified, row.status.summary),
+            (self.read, row.status.own_verdict),
+            (self.queued, row.job or row.due),
+            (self.needing_size, row.needs_size),
+        ):
+            rows.add(row) if belongs else rows.discard(row)
+
+
+class ModelView(NamedTuple):
+    """As much of the model's work on a slide as the reader may see."""
+
+    summary: Summary | None = None
+    model: str = ""
+    state: str = ""
+    """Why there is no summary."""
+
 
 class Worklist(QObject):
     listed = Signal()
+    regrouped = Signal()
+    """The cases are others, or what may be seen of every row is."""
     row_changed = Signal(object)
 
     def __init__(self, current: CurrentSlide) -> None:
         super().__init__(current)
         self.current = current
         self.rows: dict[Path, Row] = {}
-        self._settings = current.settings
-        self._stopped = False
-        self._to_look_up: deque[tuple[Row, bool]] = deque()
+        self.origin = Origin()
+        self.grouping = Grouping((), current.result_finder.store)
+        self.tally = Tally()
+        self._settings, self._fallback = current.settings, Settings()
+        self._reader = current.reader
+        self._withholds: Callable[[Row], bool] = lambda row: False
+        self._to_look_up: OrderedDict[Row, None] = OrderedDict()
+        self._asked: tuple[Row, str]
+        self._unsaved: set[Row] = set()
         self._looking, self._opening = Latest(self), Latest(self)
         self._looking.done.connect(self._on_looked_up)
-        self._looking.failed.connect(self._on_look_failed)
+        self._looking.failed.connect(self._on_looked_up)
         self._opening.done.connect(current.slides.open)
         self._opening.failed.connect(current.complain)
         current.classifier.progressed.connect(self._on_progress)
         current.classifier.ended.connect(self._on_ended)
+        current.switched.connect(self._follow_reader)
         for signal in (current.changed, current.marks_changed, current.saving.changed):
             signal.connect(self._on_slide_changed)
 
     @property
     def busy(self) -> bool:
-        return self._looking.busy or self._opening.busy or any(row.job for row in self.rows.values())
+        return self._looking.busy or self._opening.busy or bool(self.tally.queued)
 
-    def show(self, paths: Iterable[Path], settings: Settings) -> None:
-        """List these slides, and classify those that have no verdict yet."""
+    @property
+    def shown(self) -> Row | None:
+        """The row of the slide on show."""
+        review = self.current.review
+        return self.rows.get(review.slide.path) if review and review.slide.path else None
+
+    def model_view(self, row: Row) -> ModelView:
+        """The one source of a row's model cells, and of the model's part in cases, filters and sorting."""
+        if row.failure:
+            return ModelView(state="Failed")
+        if row.status.summary is not None:
+            if self._withholds(row):
+                return ModelView(state="Hidden")
+            return ModelView(row.status.summary, row.status.model)
+        classifier = self.current.classifier
+        if row.job is not None and row.job is classifier.job and (progress := classifier.progress):
+            return ModelView(state=f"{progress.done / max(progress.total, 1):.0%}")
+        if row.job is not None or row.due:
+            return ModelView(state="Waiting")
+        return ModelView(state="No pixel size" if row.needs_size else "No verdict")
+
+    def withhold(self, withholds: Callable[[Row], bool]) -> None:
+        """Hide the model's verdict and score of each row for which this holds; asked again as rows change."""
+        self._withholds = withholds
+        self.regrouped.emit()
+
+    def show(self, paths: Iterable[Path], settings: Settings, origin: Origin | None = None) -> None:
+        """List these slides, and classify those that have no verdict yet. `origin` is what gave them."""
         self.stop()
-        self._settings, self._stopped = settings, False
+        self._settings, self._fallback = settings, Settings()
         self.rows = {path.absolute(): Row(path.absolute()) for path in paths}
-        self._to_look_up = deque((row, True) for row in self.rows.values())
+        self.origin = origin or Origin(tuple(self.rows))
+        self.grouping = Grouping(self.rows, self.current.result_finder.store)
+        self.tally, self._unsaved = Tally(), set()
+        self.tally.queued.update(self.rows.values())
+        self._to_look_up = OrderedDict.fromkeys(self.rows.values())
         self.listed.emit()
         self._look_up()
+
+    def regroup(self, change: Callable[[Grouping], object]) -> None:
+        """Change the grouping, or say why that cannot be done."""
+        try:
+            change(self.grouping)
+        except HcrfError as error:
+            self.current.complain(str(error))
+            return
+        self.current.say("")
+        self.regrouped.emit()
 
     def classify_all(self, settings: Settings, fallback: Settings | None = None) -> None:
         """Bring every slide up to these settings. `fallback` has the pixel size of slides that have none."""
         self.stop()
-        self._settings, self._stopped = settings, False
+        self._settings, self._fallback = settings, fallback or Settings()
         for row in self.rows.values():
-            self._queue(row, fallback)
+            if row.is_looked_up:
+                self._queue(row)
+            else:  # Its own pixel size must be known first.
+                row.due, row.failure = "always", ""
+                self._to_look_up[row] = None
+            self._changed(row)
+        self._look_up()
 
     def stop(self) -> None:
-        self._stopped = True
         self.current.classifier.stop_later_jobs()
-        for row in self.rows.values():
-            if row.job is not None:
-                row.job = None
-                self.row_changed.emit(row)
+        for row in list(self.tally.queued):
+            row.job = row.due = None
+            self._changed(row)
 
     def open(self, path: Path) -> None:
         review = self.current.review
@@ -83,45 +175,47 @@ class Worklist(QObject):
         if review is None or review.slide.path != path:
             self._opening.ask(partial(open_slide, path))
 
-    def _queue(self, row: Row, fallback: Settings | None = None) -> None:
-        settings = settings_for(
-            row.status.result, replace(self._settings, out=self.current.result_finder.store)
-        )
-        if settings.given_mpp is None and row.status.needs_scale:
-            if fallback is None or fallback.given_mpp is None:
-                return
-            settings = replace(settings, mpp=fallback.mpp, magnification=fallback.magnification)
-        row.failure, row.job = "", Job(row.path, settings)
-        self.current.classifier.run_later([row.job])
+    def _changed(self, row: Row) -> None:
+        self.tally.count(row)
         self.row_changed.emit(row)
 
-    def _look_up(self, row: Row | None = None) -> None:
-        if row is not None and (row, False) not in self._to_look_up:
-            self._to_look_up.appendleft((row, False))
-        if self._to_look_up and not self._looking.busy:
-            row, is_new = self._to_look_up.popleft()
-            known = row.status.result
-            look = (
-                partial(status_of, known.path, self.current.reader)
-                if known
-                else partial(self.current.result_finder.status, row.path, self.current.reader)
-            )
-            self._looking.ask(partial(_attempt, row, is_new, look))
+    def _queue(self, row: Row) -> None:
+        status, settings = row.status, replace(self._settings, out=self.current.result_finder.store)
+        settings = settings_in_list(status.result, status.spacing_um, settings)
+        if settings.given_mpp is None and status.spacing_um is None:
+            if self._fallback.given_mpp is None:
+                return
+            settings = replace(settings, mpp=self._fallback.mpp, magnification=self._fallback.magnification)
+        row.failure, row.job = "", Job(row.path, settings)
+        self.current.classifier.run_later([row.job])
 
-    def _on_looked_up(self, found: tuple[Row, bool, SlideStatus | str]) -> None:
-        row, is_new, status = found
-        if self.rows.get(row.path) is row:
+    def _look_up(self, first: Row | None = None) -> None:
+        """Go on reading the rows' statuses in the background, with one row before the others."""
+        if first is not None:
+            self._to_look_up[first] = None
+            self._to_look_up.move_to_end(first, last=False)
+        if self._to_look_up and not self._looking.busy:
+            row, _ = self._to_look_up.popitem(last=False)
+            if row.status.result is not None:
+                look = partial(status_of, row.status.result.path, check_tiles=not row.is_looked_up)
+            else:
+                look = partial(self.current.result_finder.status, row.path)
+            self._asked = row, self._reader
+            self._looking.ask(partial(look, reader=self._reader))
+
+    def _on_looked_up(self, status: SlideStatus | str) -> None:
+        """Take in a row's status, or why it has none."""
+        row, reader = self._asked
+        if self.rows.get(row.path) is row and reader == self._reader:
+            due, row.due = row.due, None
             if isinstance(status, str):
                 row.failure = status
             else:
-                row.status = status
-                if is_new and not self._stopped and status.summary is None and row.job is None:
+                row.status, row.is_looked_up = status, True
+                is_needed = status.summary is None or status.has_lost_tiles
+                if row.job is None and (due == "always" or (due and is_needed)):
                     self._queue(row)
-            self.row_changed.emit(row)
-        self._look_up()
-
-    def _on_look_failed(self, failure: str) -> None:
-        self.current.complain(failure)
+            self._changed(row)
         self._look_up()
 
     def _row_of(self, job: Job) -> Row | None:
@@ -130,8 +224,8 @@ class Worklist(QObject):
 
     def _on_progress(self, job: Job, progress: Progress) -> None:
         if (row := self._row_of(job)) is not None:
-            row.status = replace(row.status, summary=progress.summary)
-            self.row_changed.emit(row)
+            row.status = replace(row.status, summary=progress.summary, model="")
+            self._changed(row)
         elif (
             isinstance(job.slide, Slide)
             and job.slide.path in self.rows
@@ -142,25 +236,34 @@ class Worklist(QObject):
             row = self.rows[job.slide.path]
             if row.job is not None and row.job in self.current.classifier.waiting:
                 self.current.classifier.waiting.remove(row.job)
-            row.job, row.failure = None, ""
+            row.job, row.due, row.failure = None, None, ""
             self._look_up(row)
 
     def _on_ended(self, job: Job, failure: str) -> None:
         if (row := self._row_of(job)) is not None:
             row.job, row.failure = None, failure
-            self.row_changed.emit(row)
+            self._changed(row)
             self._look_up(row)
+
+    def _follow_reader(self) -> None:
+        """Forget the last reader's verdicts at once, and look up the new reader's."""
+        if self._reader == self.current.reader:
+            return
+        self._reader = self.current.reader
+        for row in self.rows.values():
+            row.status = replace(row.status, own_verdict=None, has_marks=False)
+        self.tally.read.clear()
+        self._to_look_up = OrderedDict.fromkeys(self.rows.values())
+        self.regrouped.emit()
+        self._look_up()
 
     def _on_slide_changed(self) -> None:
-        review = self.current.review
-        row = self.rows.get(review.slide.path) if review and review.slide.path else None
+        """Look up the slide on show, and those that were left while their work was still being saved."""
+        review, row = self.current.review, self.shown
         if review is not None and row is not None:
             row.status = replace(row.status, result=review.result)
-            self._look_up(row)
-
-
-def _attempt(row: Row, is_new: bool, look: Callable[[], SlideStatus]) -> tuple[Row, bool, SlideStatus | str]:
-    try:
-        return row, is_new, look()
-    except HcrfError as error:
-        return row, is_new, str(error)
+            self._unsaved.add(row)
+        for each in self._unsaved:
+            self._look_up(each)
+        if not self.current.saving.under_way:
+            self._unsaved &= {row}

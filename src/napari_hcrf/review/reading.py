@@ -57,7 +57,9 @@ class Reading:
             )
         if slide is not None and slide.fingerprint == self.record.fingerprint:
             # The old name may be a patient's.
-            self.record = self.record.model_copy(update={"name": slide.name})
+            self.record = self.record.model_copy(
+                update={"name": slide.name, "path": str(slide.path) if slide.path else self.record.path}
+            )
         self.corrections = Corrections(self.result.path, reader)
         self.reader = self.corrections.reader
         self.opinion = load_opinion(self.result.path, self.reader)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_hcrf.errors import HcrfError, ResultError
+from napari_hcrf.geometry import Pair
 from napari_hcrf.hcrf.summary import Summary, Verdict
 from napari_hcrf.settings import MPP_AT_20X, Settings
 from napari_hcrf.slides.opening import open_slide
@@ -23,7 +24,11 @@ class SlideStatus:
     """Of a finished run over the whole slide."""
     own_verdict: Verdict | None = None
     has_marks: bool = False
-    needs_scale: bool = False
+    spacing_um: Pair | None = None
+    """The pixel size that it states, or that was last used for it."""
+    model: str = ""
+    """The name of the model that gave `summary`."""
+    has_lost_tiles: bool = False
 
 
 def settings_for(result: Result | None, settings: Settings) -> Settings:
@@ -39,7 +44,14 @@ def settings_for(result: Result | None, settings: Settings) -> Settings:
     return replace(forced, mpp=mpp) if record.scale_source == "mpp" else settings
 
 
-def status_of(result_path: Path, reader: str | None = None) -> SlideStatus:
+def settings_in_list(result: Result | None, stated: Pair | None, settings: Settings) -> Settings:
+    """Settings for one slide of many. Unless forced, their size yields to a stated or remembered one."""
+    remembered = result.record.spacing_um if result else None
+    return settings_for(result, settings.for_size(remembered or stated))
+
+
+def status_of(result_path: Path, reader: str | None = None, check_tiles: bool = False) -> SlideStatus:
+    """How far a result has come. Tiles are checked only in runs that list them, where that reads none."""
     result = Result(result_path)
     run = result.current_run()
     return SlideStatus(
@@ -47,11 +59,15 @@ def status_of(result_path: Path, reader: str | None = None) -> SlideStatus:
         run.summary() if run else None,
         load_opinion(result.path, reader).verdict,
         ActionLog(result.path, reader).revision() > 0,
-        result.record.spacing_um is None,
+        result.record.spacing_um,
+        run.provenance.model if run else "",
+        bool(check_tiles and run and run.record.tiles and run.lost_tiles),
     )
 
 
 class ResultFinder:
+    """Finds a slide's result in a store, or where it was opened from."""
+
     def __init__(self, store: Path) -> None:
         self.store = store
         self._elsewhere: dict[str, Path] = {}
@@ -59,6 +75,9 @@ class ResultFinder:
     def adopt(self, result: Result) -> None:
         """Use this result for its slide from now on."""
         self._elsewhere[result.record.fingerprint] = result.path.absolute()
+
+    def adopt_all(self, other: "ResultFinder") -> None:
+        self._elsewhere |= other._elsewhere
 
     def find(self, slide: Slide) -> Result | None:
         path = self._elsewhere.get(slide.fingerprint)
@@ -77,11 +96,9 @@ class ResultFinder:
         """How far the slide at a path has come. Changes nothing."""
         with open_slide(path) as slide:
             result = self.find(slide)
-            return (
-                status_of(result.path, reader)
-                if result
-                else SlideStatus(needs_scale=slide.spacing_um is None)
-            )
+            if result is None:
+                return SlideStatus(spacing_um=slide.spacing_um)
+            return status_of(result.path, reader, check_tiles=True)
 
     def with_marks(self, reader: str | None = None) -> list[Path]:
         """The results that have a reader's marks."""

@@ -106,7 +106,9 @@ class ExportPanel(Container):
         review, name, style = self._current.review, self.product.value, self.style.value
         try:
             if name == TABLE:
-                write = partial(_write_table, self._listed_results(), out, self._current.reader)
+                write = partial(
+                    _write_table, self._listed_results(), [*self._worklist.rows], out, self._current.reader
+                )
             elif review is not None:
                 options = review.export_options()
                 options.update(box=self._box() if name == PICTURE else None, style=style)
@@ -207,8 +209,13 @@ class ExportPanel(Container):
             )
 
 
-def _write_table(results: list[Result | None], out: Path, reader: str, progress: OnProgress) -> str:
-    caveat, missing = write_csv(filter(None, results), out, progress, reader=reader), results.count(None)
+def _write_table(
+    results: list[Result | None], listed: list[Path], out: Path, reader: str, progress: OnProgress
+) -> str:
+    caveat, missing = (
+        write_csv(filter(None, results), out, progress, reader=reader, listed=listed),
+        results.count(None),
+    )
     return f"It leaves out {missing} of the slides, which have no result. {caveat}" if missing else caveat
 
 

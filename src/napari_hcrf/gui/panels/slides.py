@@ -1,97 +1,141 @@
-"""The worklist of a folder."""
+"""The worklist's panel: its buttons, its filter and its list."""
 
 from collections.abc import Callable
 from pathlib import Path
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
+from qtpy.QtCore import QModelIndex, QPoint, QSize, Qt
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QPushButton, QWidget
 
 from napari_hcrf.errors import HcrfError
-from napari_hcrf.gui.panels.parts import button, column, keyless, label, row, tooltip
+from napari_hcrf.gui import private
+from napari_hcrf.gui.panels.cases_menu import CasesMenu
+from napari_hcrf.gui.panels.parts import ALARM, button, column, compact, keyless, label, row, tooltip
 from napari_hcrf.gui.panels.pixel_size import PixelSize
+from napari_hcrf.gui.panels.slide_lines import STATES, SlideLines
+from napari_hcrf.gui.panels.slide_list import SlideList
 from napari_hcrf.gui.session import Session
-from napari_hcrf.gui.worklist import Row
-from napari_hcrf.hcrf.summary import REASON_WORDS, VERDICT_WORDS
+from napari_hcrf.models.catalogue import model_names
+from napari_hcrf.review.last_review import LastReview, keep_last_review
+from napari_hcrf.review.selection import Origin, select
 from napari_hcrf.settings import Settings
-from napari_hcrf.slides.opening import find_slides
-from napari_hcrf.store.opinion import OWN_WORDS
+from napari_hcrf.slides.folders import folder_contents
 
-SLIDE, SCORE, MODEL, REVIEWED = range(4)
-_SHORT_WORDS = OWN_WORDS | {"normal": "None found", "review": "Needs review"}
-
-
-class _Item(QTreeWidgetItem):
-    def __init__(self, path: Path) -> None:
-        super().__init__([path.name])
-        self.path, self.score = path, -1.0
-
-    def __lt__(self, other: QTreeWidgetItem) -> bool:
-        tree = self.treeWidget()
-        by = tree.sortColumn() if tree else SLIDE
-        if by == SCORE and isinstance(other, _Item):
-            return (self.score, other.path) < (other.score, self.path)
-        return self.text(by).casefold() < other.text(by).casefold()
+WIDTH_PX = 290
+BY_SCORE, BY_NAME = "By score", "By name"
 
 
 class SlidesPanel(QWidget):
     def __init__(self, session: Session, settings: Callable[[], Settings]) -> None:
         super().__init__()
         self._current, self._worklist, self._settings = session.current, session.worklist, settings
-        self._items: dict[Path, _Item] = {}
-        self.table = keyless(QTreeWidget())
-        self.table.setHeaderLabels(["Slide", "Score", "Model", "Reviewed"])
-        self.table.setRootIsDecorated(False)
-        self.table.setUniformRowHeights(True)
-        self.table.setMinimumHeight(60)
-        self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.table.setSortingEnabled(True)
-        self.table.sortByColumn(SCORE, Qt.SortOrder.DescendingOrder)
-        header = self.table.header()
-        self.table.setStyleSheet("QHeaderView::section {padding: 2px} QTreeView::item {padding: 2px 3px}")
-        header.setStretchLastSection(False)
-        for place, widest in ((SCORE, "Score …"), (MODEL, "Not assessable"), (REVIEWED, "Reviewed")):
-            header.resizeSection(place, self.fontMetrics().horizontalAdvance(widest) + 10)
-        header.setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
-        self.table.itemClicked.connect(self._on_clicked)
-        self.tally = label()
-        self.asking = QWidget()
-        self.pixel_size = PixelSize()
-        column(self.asking, label("For slides that state no pixel size:"), self.pixel_size.native)
-        self.all = button(
-            "Classify all", self._classify_all, "Classify every slide with the model chosen above."
-        )
-        self.stop = button("Stop", self._worklist.stop)
-        choose = button("Open folder…", self.choose_folder, "Its slides are classified in the background.")
-        column(self, row(choose, self.all, self.stop), self.asking, self.table, self.tally, margin=4)
+        self._last: LastReview | None = None
+        self._worklist.listed.connect(self._forget_thumbnails)  # before the new lines ask for theirs
+        self.lines = SlideLines(self._worklist, self)
+        self.table = SlideList(self.lines)
+        self.cases_menu = CasesMenu(self._worklist, self.table)
+        self._build()
+        self.table.clicked.connect(self._on_clicked)
+        self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.table.customContextMenuRequested.connect(self._on_menu)
+        for signal in (self.search.textChanged, self.state.currentTextChanged, self.order.currentTextChanged):
+            signal.connect(self._arrange)
+        self.search.returnPressed.connect(self._give_back_keys)
+        self.subfolders.clicked.connect(self._list_again)
+        self.lines.updated.connect(self._count)
         self._worklist.listed.connect(self._on_listed)
-        self._worklist.row_changed.connect(self._on_row)
-        self._current.changed.connect(self._mark_shown)
+        self._worklist.regrouped.connect(self._on_regrouped)
+        self._current.switched.connect(self._mark_shown)
+        self._current.changed.connect(self.keep_place)
         self._on_listed()
 
+    def sizeHint(self) -> QSize:
+        return QSize(WIDTH_PX, super().sizeHint().height())
+
     def open_folder(self, folder: Path) -> None:
+        recursive = self.subfolders.isChecked()
         try:
-            slides = find_slides(folder)
+            contents = folder_contents(folder.absolute(), recursive)
         except HcrfError as error:
             self._current.complain(str(error))
             return
-        self._current.say("" if slides else f"There are no slides in {folder}.")
-        self._worklist.show(slides, self._settings())
-
-    def open_next(self) -> None:
-        """The first slide without a verdict of the user's below the one on show, going round the list."""
-        review, rows = self._current.review, self._worklist.rows
-        paths = sorted(rows, key=lambda path: self.table.indexOfTopLevelItem(self._items[path]))
-        if review is not None and review.slide.path in rows:
-            place = paths.index(review.slide.path)
-            paths = paths[place + 1 :] + paths[:place]
-        if left := [path for path in paths if not (rows[path].status.own_verdict or rows[path].failure)]:
-            self._worklist.open(left[0])
-        else:
-            self._current.say("No other slide is waiting." if rows else "Open a folder first.")
+        self._current.say("" if contents.slides else f"There are no slides in {folder}.")
+        origin = Origin((contents.folder,), recursive, (contents,))
+        self._worklist.show(contents.slides, self._settings(), origin)
 
     def choose_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of slides"):
             self.open_folder(Path(folder))
+
+    def open_next(self) -> None:
+        """Open the next slide that lacks the reader's verdict, finishing the case on show first."""
+        if (path := self.lines.next_to_read()) is not None:
+            self._worklist.open(path)
+        elif not self._worklist.rows:
+            self._current.say("Open a folder first.")
+        elif self._is_filtered:
+            self._current.say("No other slide that passes the filter is waiting.")
+        else:
+            self._current.say("No other slide is waiting.")
+
+    def keep_place(self) -> None:
+        """Note the slides and the model that are open, for `hcrf review` to offer next time."""
+        review, origin = self._current.review, self._worklist.origin
+        slide = review.slide.path if review else None
+        if not self._worklist.rows:
+            origin = Origin((slide,) if slide else ())
+        if not origin.paths:
+            return
+        model = self._settings().model
+        last = LastReview(
+            paths=tuple(map(str, origin.paths)),
+            recursive=origin.recursive,
+            slide=str(slide) if slide else None,
+            model=model if model in model_names() else str(Path(model).absolute()),
+        )
+        if last != self._last:
+            self._last = last
+            keep_last_review(last)
+
+    @property
+    def _is_filtered(self) -> bool:
+        return bool(self.search.text().strip() or self.state.currentIndex())
+
+    def _build(self) -> None:
+        choose = button("Open folder…", self.choose_folder, "Its slides are classified in the background.")
+        self.all = button("Classify all", self._classify_all, "Classify every slide with the chosen model.")
+        self.stop = button("Stop", self._worklist.stop)
+        self.subfolders = keyless(QCheckBox("Include subfolders"))
+        self.cases_button = keyless(QPushButton("Cases"))
+        self.cases_button.setToolTip("Change how slides are grouped into cases.")
+        self.cases_button.setMenu(self.cases_menu)
+        self.search = QLineEdit()
+        self.search.setPlaceholderText("Find a slide or a case")
+        self.search.setClearButtonEnabled(True)
+        self.search.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.state, self.order = compact(QComboBox()), keyless(QComboBox())
+        self.state.addItems(STATES)
+        self.order.addItems((BY_SCORE, BY_NAME))
+        self.skipped, self.caveat, self.grouped, self.tally = label(), label(), label(), label()
+        self.caveat.setStyleSheet(ALARM)
+        self.asking, self.pixel_size = QWidget(), PixelSize()
+        column(self.asking, label("For slides that state no pixel size:"), self.pixel_size.native)
+        choices = row(self.state, self.order)
+        choices.setStretch(0, 1)
+        column(
+            self,
+            row(choose, self.all, self.stop),
+            row(self.subfolders, self.cases_button),
+            self.skipped,
+            self.caveat,
+            self.asking,
+            self.search,
+            choices,
+            self.table.headings(),
+            self.table,
+            self.grouped,
+            self.tally,
+            margin=4,
+        ).setStretchFactor(self.table, 1)
 
     def _classify_all(self) -> None:
         try:
@@ -99,58 +143,71 @@ class SlidesPanel(QWidget):
         except HcrfError as error:
             self._current.say(str(error))
 
-    def _on_clicked(self, item: _Item) -> None:
-        self._worklist.open(item.path)
+    def _list_again(self) -> None:
+        origin = self._worklist.origin
+        if not origin.folders:
+            return
+        try:
+            found = select(origin.paths, self._current.result_finder.store, self.subfolders.isChecked())
+        except HcrfError as error:
+            self._current.complain(str(error))
+            return
+        self._current.result_finder.adopt_all(found.result_finder)
+        self._worklist.show(found.slides, self._settings(), found.origin)
+
+    def _arrange(self) -> None:
+        self.lines.arrange(self.search.text(), self.state.currentText(), self.order.currentText() == BY_SCORE)
+
+    def _give_back_keys(self) -> None:
+        """Otherwise the review keys would be typed into the filter."""
+        if self.search.hasFocus():
+            private.canvas_widget(self._current.viewer).setFocus()
+
+    def _on_clicked(self, index: QModelIndex) -> None:
+        """Open a slide, unless several are being chosen."""
+        path = self.lines.lines[index.row()].path
+        self._give_back_keys()
+        if path is not None and [line.path for line in self.table.chosen()] == [path]:
+            self._worklist.open(path)
+
+    def _on_menu(self, at: QPoint) -> None:
+        if self._worklist.rows:
+            self.cases_menu.popup(self.table.mapToGlobal(at))
+
+    def _forget_thumbnails(self) -> None:
+        self.table.thumbnails.forget()
 
     def _on_listed(self) -> None:
-        self.table.clear()
+        origin = self._worklist.origin
         self.pixel_size.offer(Settings())
-        self._items = {path: _Item(path) for path in self._worklist.rows}
-        self.table.addTopLevelItems(list(self._items.values()))
-        for slide in self._worklist.rows.values():
-            self._fill(slide)
+        self.subfolders.setChecked(origin.recursive)
+        self.skipped.setText(origin.skipped_in_brief())
+        self.skipped.setToolTip(tooltip(origin.skipped_note(most=30)))
+        self.skipped.setVisible(bool(self.skipped.text()))
+        self.search.clear()
+        self.state.setCurrentIndex(0)
+        self._on_regrouped()
+        self._count()
+        self.keep_place()
+
+    def _on_regrouped(self) -> None:
+        grouping = self._worklist.grouping
+        self.grouped.setText(grouping.in_words() if grouping.slides else "")
+        self.caveat.setText(grouping.caveat)
+        self.caveat.setVisible(bool(grouping.caveat))
         self._mark_shown()
-        self._count()
-
-    def _on_row(self, slide: Row) -> None:
-        self._fill(slide)
-        self._count()
-
-    def _fill(self, slide: Row) -> None:
-        item, status = self._items[slide.path], slide.status
-        summary = None if slide.failure else status.summary
-        state, hint = self._state(slide), slide.failure
-        if summary is not None:
-            state = _SHORT_WORDS[summary.verdict]
-            hint = f"{VERDICT_WORDS[summary.verdict]}. {REASON_WORDS.get(summary.reason, '')}"
-        item.score = -1.0 if summary is None or summary.score is None else summary.score
-        item.setText(SCORE, f"{item.score:.2f}" if item.score >= 0 else "")
-        item.setText(MODEL, state)
-        item.setText(REVIEWED, "✓" if status.own_verdict else "Begun" if status.has_marks else "")
-        own = f"Your verdict: {OWN_WORDS[status.own_verdict].lower()}."
-        for place in range(self.table.columnCount()):
-            item.setToolTip(place, tooltip("\n".join(filter(None, (str(slide.path), hint, own)))))
-
-    def _state(self, slide: Row) -> str:
-        classifier = self._current.classifier
-        if slide.job is not None:
-            progress = classifier.progress if slide.job is classifier.job else None
-            return f"{progress.done / max(progress.total, 1):.0%}" if progress else "Waiting"
-        return "Failed" if slide.failure else "No pixel size" if slide.status.needs_scale else "No verdict"
 
     def _count(self) -> None:
-        rows = self._worklist.rows.values()
-        classified = sum(slide.status.summary is not None for slide in rows)
-        reviewed = sum(slide.status.own_verdict is not None for slide in rows)
-        self.tally.setText(f"{classified} of {len(rows)} classified, {reviewed} reviewed" if rows else "")
-        self.asking.setVisible(any(slide.status.needs_scale and not slide.job for slide in rows))
-        self.all.setEnabled(bool(rows))
-        self.stop.setEnabled(any(slide.job for slide in rows))
+        tally, total = self._worklist.tally, len(self._worklist.rows)
+        words = f"{len(tally.classified):,} of {total:,} slides classified, {len(tally.read):,} read"
+        if self._is_filtered and not self.lines.lines:
+            words = "No slide passes the filter."
+        self.tally.setText(words if total else "")
+        self.asking.setVisible(bool(tally.needing_size))
+        self.all.setEnabled(bool(total))
+        self.cases_button.setEnabled(bool(total))
+        self.stop.setEnabled(bool(tally.queued))
 
     def _mark_shown(self) -> None:
-        review = self._current.review
-        item = self._items.get(review.slide.path) if review and review.slide.path else None
-        if item is None:
-            self.table.clearSelection()
-        else:
-            self.table.setCurrentItem(item)
+        path = shown.path if (shown := self._worklist.shown) else None
+        self.table.mark_shown(self._worklist.grouping.case_of[path] if path else None, path)
