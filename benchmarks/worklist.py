@@ -70,7 +70,7 @@ def measure(folder: Path) -> None:
             start = time.perf_counter()
             action(turn)
             panel.lines.catch_up()
-            panel.table.viewport().repaint()
+            panel.table.viewport().grab()  # Drawn now, whereas Qt may put a repaint off.
             taken.append((time.perf_counter() - start) * 1000)
         print(f"{name}: median {statistics.median(taken):.1f} ms, longest {max(taken):.1f} ms")
 

@@ -1,5 +1,6 @@
 """A list of slides, in their cases, that classify in the background."""
 
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,9 @@ from napari_hcrf.review.selection import Origin
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
+
+# Statuses are read in batches, as each answer waits for the window to finish drawing.
+_BATCH, _BATCH_S = 100, 0.2
 
 
 @dataclass(eq=False)
@@ -84,11 +88,10 @@ class Worklist(QObject):
         self._reader = current.reader
         self._withholds: Callable[[Row], bool] = lambda row: False
         self._to_look_up: OrderedDict[Row, None] = OrderedDict()
-        self._asked: tuple[Row, str]
+        self._asked: tuple[list[Row], str]
         self._unsaved: set[Row] = set()
         self._looking, self._opening = Latest(self), Latest(self)
         self._looking.done.connect(self._on_looked_up)
-        self._looking.failed.connect(self._on_looked_up)
         self._opening.done.connect(current.slides.open)
         self._opening.failed.connect(current.complain)
         current.classifier.progressed.connect(self._on_progress)
@@ -195,28 +198,40 @@ class Worklist(QObject):
             self._to_look_up[first] = None
             self._to_look_up.move_to_end(first, last=False)
         if self._to_look_up and not self._looking.busy:
-            row, _ = self._to_look_up.popitem(last=False)
-            if row.status.result is not None:
-                look = partial(status_of, row.status.result.path, check_tiles=not row.is_looked_up)
-            else:
-                look = partial(self.current.result_finder.status, row.path)
-            self._asked = row, self._reader
-            self._looking.ask(partial(look, reader=self._reader))
+            rows = [
+                self._to_look_up.popitem(last=False)[0] for _ in range(min(len(self._to_look_up), _BATCH))
+            ]
+            self._asked = rows, self._reader
+            self._looking.ask(partial(_statuses, list(map(self._look_for, rows))))
 
-    def _on_looked_up(self, status: SlideStatus | str) -> None:
-        """Take in a row's status, or why it has none."""
-        row, reader = self._asked
-        if self.rows.get(row.path) is row and reader == self._reader:
-            due, row.due = row.due, None
-            if isinstance(status, str):
-                row.failure = status
-            else:
-                row.status, row.is_looked_up = status, True
-                is_needed = status.summary is None or status.has_lost_tiles
-                if row.job is None and (due == "always" or (due and is_needed)):
-                    self._queue(row)
-            self._changed(row)
+    def _look_for(self, row: Row) -> Callable[[], SlideStatus]:
+        if row.status.result is None:
+            return partial(self.current.result_finder.status, row.path, self._reader)
+        return partial(status_of, row.status.result.path, self._reader, check_tiles=not row.is_looked_up)
+
+    def _on_looked_up(self, statuses: list[SlideStatus | str]) -> None:
+        rows, reader = self._asked
+        if reader == self._reader and self.rows.get(rows[0].path) is rows[0]:
+            for row, status in zip(rows, statuses, strict=False):
+                self._take(row, status)
+            for row in reversed(rows[len(statuses) :]):  # There was no time for these.
+                self._to_look_up[row] = None
+                self._to_look_up.move_to_end(row, last=False)
+            if (shown := self.shown) is not None and shown in self._to_look_up:
+                self._to_look_up.move_to_end(shown, last=False)
         self._look_up()
+
+    def _take(self, row: Row, status: SlideStatus | str) -> None:
+        """Take in a row's status, or why it has none, and classify it if that is due."""
+        due, row.due = row.due, None
+        if isinstance(status, str):
+            row.failure = status
+        else:
+            row.status, row.is_looked_up = status, True
+            is_needed = status.summary is None or status.has_lost_tiles
+            if row.job is None and (due == "always" or (due and is_needed)):
+                self._queue(row)
+        self._changed(row)
 
     def _row_of(self, job: Job) -> Row | None:
         row = self.rows.get(job.slide) if isinstance(job.slide, Path) else None
@@ -267,3 +282,17 @@ class Worklist(QObject):
             self._look_up(each)
         if not self.current.saving.under_way:
             self._unsaved &= {row}
+
+
+def _statuses(looks: list[Callable[[], SlideStatus]]) -> list[SlideStatus | str]:
+    """Those of the first slides, or why they have none: as many as there is time for, and at least one."""
+    found: list[SlideStatus | str] = []
+    end = time.monotonic() + _BATCH_S
+    for look in looks:
+        try:
+            found.append(look())
+        except Exception as error:  # One slide must not hold up the rest.
+            found.append(str(error) if isinstance(error, HcrfError) else f"Something failed: {error!r}.")
+        if time.monotonic() > end:
+            break
+    return found
