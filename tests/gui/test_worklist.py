@@ -91,7 +91,7 @@ def test_the_lines_follow_the_reader_and_can_withhold_the_model(listed, folder, 
     wait(lambda: not worklist.busy and names(lines))
     assert [line.reader.words for line in lines.lines[:3]] == ["Incomplete", "", "No carcinoma"]
 
-    worklist.withhold(lambda row: row.status.own_verdict is None)
+    worklist.current.set_blind("all")
     assert names(lines) == ["S26-1234", A1, A2, LONE, "S26-2000", B1]
     hidden = lines.lines[2]
     assert (hidden.model, hidden.detail, hidden.hint) == (("Hidden", None), "", "")

@@ -16,6 +16,7 @@ from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest
 from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.hcrf.summary import Summary
+from napari_hcrf.review.blind import withholds_model
 from napari_hcrf.review.cases import Grouping
 from napari_hcrf.review.results import SlideStatus, settings_in_list, status_of
 from napari_hcrf.review.selection import Origin
@@ -85,8 +86,7 @@ class Worklist(QObject):
         self.grouping = Grouping((), current.result_finder.store)
         self.tally = Tally()
         self._settings, self._fallback = current.settings, Settings()
-        self._reader = current.reader
-        self._withholds: Callable[[Row], bool] = lambda row: False
+        self._reader, self._blind = current.reader, current.blind
         self._to_look_up: OrderedDict[Row, None] = OrderedDict()
         self._asked: tuple[list[Row], str]
         self._unsaved: set[Row] = set()
@@ -97,6 +97,7 @@ class Worklist(QObject):
         current.classifier.progressed.connect(self._on_progress)
         current.classifier.ended.connect(self._on_ended)
         current.switched.connect(self._follow_reader)
+        current.switched.connect(self._follow_blind)
         for signal in (current.changed, current.marks_changed, current.saving.changed):
             signal.connect(self._on_slide_changed)
 
@@ -115,7 +116,7 @@ class Worklist(QObject):
         if row.failure:
             return ModelView(state="Failed")
         if row.status.summary is not None:
-            if self._withholds(row):
+            if withholds_model(self._blind, row.status.own_verdict):
                 return ModelView(state="Hidden")
             return ModelView(row.status.summary, row.status.model)
         classifier = self.current.classifier
@@ -124,11 +125,6 @@ class Worklist(QObject):
         if row.job is not None or row.due:
             return ModelView(state="Waiting")
         return ModelView(state="No pixel size" if row.needs_size else "No verdict")
-
-    def withhold(self, withholds: Callable[[Row], bool]) -> None:
-        """Hide the model's verdict and score of each row for which this holds; asked again as rows change."""
-        self._withholds = withholds
-        self.regrouped.emit()
 
     def show(self, paths: Iterable[Path], settings: Settings, origin: Origin | None = None) -> None:
         """List these slides, and classify those that have no verdict yet. `origin` is what gave them."""
@@ -271,6 +267,11 @@ class Worklist(QObject):
         self._to_look_up = OrderedDict.fromkeys(self.rows.values())
         self.regrouped.emit()
         self._look_up()
+
+    def _follow_blind(self) -> None:
+        if self._blind != self.current.blind:
+            self._blind = self.current.blind
+            self.regrouped.emit()
 
     def _on_slide_changed(self) -> None:
         """Look up the slide on show, and those that were left while their work was still being saved."""
