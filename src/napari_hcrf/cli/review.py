@@ -20,6 +20,7 @@ from napari_hcrf.cli.common import (
     progress_bar,
 )
 from napari_hcrf.errors import HcrfError, SettingsError
+from napari_hcrf.review.blind import Blind
 from napari_hcrf.settings import Settings
 
 if TYPE_CHECKING:
@@ -39,6 +40,10 @@ def review(
     model: ModelOption = Settings.model,
     device: DeviceOption = Settings.device,
     reader: ReaderOption = None,
+    blind: Annotated[
+        Blind,
+        typer.Option(help="Hide other readers' work, or all with the model's, until you give a verdict."),
+    ] = "off",
     cases: CasesOption = None,
     recursive: Annotated[bool, typer.Option("--recursive", help="Take in subfolders too.")] = False,
 ) -> None:
@@ -80,7 +85,7 @@ def review(
     last = None if paths else last_review()
     if last is not None and (source := context.get_parameter_source("model")) and source.name != "DEFAULT":
         last = last.model_copy(update={"model": model})
-    dock = open_in_viewer(selection, settings, reader=reader, last=last)
+    dock = open_in_viewer(selection, settings, reader=reader, last=last, blind=blind)
     quit_on_signals()
     try:
         napari.run()

@@ -78,7 +78,9 @@ class Latest(QObject):
 
     def _start(self) -> None:
         call, self._next, self._wanted = self._next, None, True
-        self._running = self._pool.submit(call) if call else None
+        self._running = None
+        with suppress(RuntimeError):  # Python is exiting.
+            self._running = self._pool.submit(call) if call else None
         if self._running is not None:
             self._running.add_done_callback(emitter(self, "_finished"))
 

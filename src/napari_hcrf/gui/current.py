@@ -24,7 +24,7 @@ from napari_hcrf.gui.opening import slide_of
 from napari_hcrf.gui.saving import NOT_SAVED, Saving
 from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.review.blind import Blind
-from napari_hcrf.review.results import ResultFinder, settings_for
+from napari_hcrf.review.results import ResultFinder, settings_for, settings_in_list
 from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.settings import MPP_AT_20X, Settings
 from napari_hcrf.store.readers import reader_name
@@ -51,6 +51,8 @@ class CurrentSlide(QObject):
         self.viewer = viewer
         self.settings = Settings()
         """Where the widgets start from; the command line may change it."""
+        self.is_one_of_many = False
+        """Whether there is a worklist, so that a size in the settings was not given for this very slide."""
         self.result_finder = ResultFinder(self.settings.store)
         self.review: SlideReview | None = None
         self.view: View | None = None
@@ -180,7 +182,10 @@ class CurrentSlide(QObject):
         """Settings with the pixel size that the user has already given for this slide, if any."""
         if self.review is None:
             return self.settings
-        return settings_for(self.review.result, self.settings.for_size(self.review.slide.spacing_um))
+        result, stated = self.review.result, self.review.slide.spacing_um
+        if self.is_one_of_many:
+            return settings_in_list(result, stated, self.settings)
+        return settings_for(result, self.settings.for_size(stated))
 
     def view_box(self) -> Box:
         return self.view.box() if self.view else Box(0, 0, 0, 0)

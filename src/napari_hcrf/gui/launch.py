@@ -15,6 +15,7 @@ from napari_hcrf.gui.panels.welcome import Welcome
 from napari_hcrf.gui.session import session_of
 from napari_hcrf.machine import STOP_SIGNALS
 from napari_hcrf.models.catalogue import model_folder
+from napari_hcrf.review.blind import Blind
 from napari_hcrf.review.last_review import LastReview
 from napari_hcrf.review.selection import Selection, select
 from napari_hcrf.settings import Settings
@@ -29,6 +30,7 @@ def open_in_viewer(
     viewer: napari.Viewer | None = None,
     reader: str | None = None,
     last: LastReview | None = None,
+    blind: Blind = "off",
 ) -> Classify:
     """Show the first slide, and list them if there are several. With none, offer `last`, or the sample."""
     # A slide that cannot be opened is reported before there is a window.
@@ -37,6 +39,7 @@ def open_in_viewer(
     viewer = viewer or napari.Viewer(title="napari-hcrf")
     current = session_of(viewer).current
     current.settings, current.result_finder = settings, selection.result_finder
+    current.blind = blind
     current.set_reader(reader_name(reader))
     _, dock = viewer.window.add_plugin_dock_widget("napari-hcrf", "Classify")
     dock.model.changed.connect(dock.slides.keep_place)

@@ -128,6 +128,7 @@ class Worklist(QObject):
 
     def show(self, paths: Iterable[Path], settings: Settings, origin: Origin | None = None) -> None:
         """List these slides, and classify those that have no verdict yet. `origin` is what gave them."""
+        self.current.is_one_of_many = True
         self.stop()
         self._settings, self._fallback = settings, Settings()
         self.rows = {path.absolute(): Row(path.absolute()) for path in paths}

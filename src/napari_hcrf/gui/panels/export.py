@@ -29,6 +29,7 @@ from napari_hcrf.gui.panels.parts import (
 )
 from napari_hcrf.gui.session import Session
 from napari_hcrf.progress import OnProgress
+from napari_hcrf.review.blind import withholds_model
 from napari_hcrf.store.result import Result
 
 
@@ -158,6 +159,12 @@ class ExportPanel(Container):
         results = [item.status.result for item in self._worklist.rows.values()]
         if not any(results) and review is None:
             raise SettingsError("Open a slide, or a folder of slides, first.")
+        verdicts = [row.status.own_verdict for row in self._worklist.rows.values() if row.status.result]
+        own = verdicts or [review.opinion.verdict if review else None]
+        if any(withholds_model(self._current.blind, verdict) for verdict in own):
+            raise SettingsError(
+                "The table shows the model's verdicts, which are hidden. Give all yours first."
+            )
         return results or ([review.result] if review else [])
 
     def _choose(self, product: str, area: str) -> None:
