@@ -1,13 +1,13 @@
 """The `hcrf` command. Each subcommand has a module, which imports its work only when it runs."""
 
-from napari_hcrf.cli import classify, compare, exchange, review, runs
+from napari_hcrf.cli import classify, compare, exchange, importing, review, runs
 from napari_hcrf.cli.common import new_app, run_app
 
 app = new_app("Find and review gastric carcinoma in H&E slides. For research use only.")
 app.command()(review.review)
 app.command()(classify.classify)
 app.command()(exchange.export)
-app.command("import")(exchange.import_annotation)
+app.command("import")(importing.import_annotation)
 app.command()(exchange.dataset)
 app.command()(compare.compare)
 app.command()(runs.runs)

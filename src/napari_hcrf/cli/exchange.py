@@ -1,4 +1,4 @@
-"""`hcrf export`, `hcrf import` and `hcrf dataset`."""
+"""`hcrf export` and `hcrf dataset`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -53,7 +53,7 @@ def export(
     if cases is not None and format != "csv":
         raise SettingsError("--cases is for the csv format.")
     box = Box.of((region[3], region[2])).shift(region[1], region[0]) if region else None
-    with _opened(slide) as opened, _progress("Exporting") as progress:
+    with opened_slide(slide) as opened, share_bar("Exporting") as progress:
         if len(found) > 1 or cases is not None:
             caveat = write_csv(found, out, progress, reader=reader, run=run, slide=opened, cases=cases)
         else:
@@ -71,34 +71,6 @@ def export(
     typer.echo(f"Wrote {out}. {caveat}".strip())
 
 
-def import_annotation(
-    result: Annotated[Path, typer.Argument(help="A result that classify wrote.")],
-    annotation: Annotated[Path, typer.Argument(help="GeoJSON, ASAP or ImageScope XML, NDPA, SVG or a mask.")],
-    tumour: Annotated[
-        list[str] | None, typer.Option(help="A class to take as tumour; may be repeated.")
-    ] = None,
-    benign: Annotated[
-        list[str] | None, typer.Option(help="A class to take as benign; may be repeated.")
-    ] = None,
-    slide: SlideOption = None,
-    reader: ReaderOption = None,
-) -> None:
-    """Add outlines or a mask to a result's corrections."""
-    from napari_hcrf.exchange.importing import import_annotation as take
-
-    with _opened(slide) as opened, _progress("Importing") as progress:
-        report = take(
-            result,
-            annotation,
-            tumour=tumour or (),
-            benign=benign or (),
-            reader=reader,
-            slide=opened,
-            progress=progress,
-        )
-    typer.echo(report)
-
-
 def dataset(
     results: Results,
     out: Annotated[Path, typer.Option(help="A new or empty folder.")],
@@ -111,18 +83,18 @@ def dataset(
     from napari_hcrf.exchange.dataset import write_dataset
     from napari_hcrf.store.result import find_results
 
-    with _progress("Writing fields") as progress:
+    with share_bar("Writing fields") as progress:
         count = write_dataset(find_results(results), out, mpp=mpp, reader=reader, progress=progress)
     typer.echo(f"Wrote {count} field{'s' * (count != 1)} to {out}.")
 
 
-def _opened(path: Path | None) -> "AbstractContextManager[Slide | None]":
+def opened_slide(path: Path | None) -> "AbstractContextManager[Slide | None]":
     from napari_hcrf.slides.opening import open_slide
 
     return open_slide(path) if path else nullcontext()
 
 
 @contextmanager
-def _progress(words: str) -> Iterator[OnProgress]:
+def share_bar(words: str) -> Iterator[OnProgress]:
     with progress_bar(words) as show:
         yield lambda share: show(share, 1)
