@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from napari_hcrf.errors import HcrfError
-from napari_hcrf_training.data.index import read_folder
-from napari_hcrf_training.data.item import Item, Split
+from napari_hcrf.errors import ExchangeError, HcrfError
+from napari_hcrf.exchange.datasets import list_dataset
+from napari_hcrf.exchange.datasets.entry import Split
+from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.data.truth import read_mask
 from napari_hcrf_training.errors import DataError
 
@@ -35,7 +36,7 @@ def checked_items(
     items = []
     names = [folder.resolve().name for folder in folders]
     for folder, name in zip(folders, names, strict=True):
-        for item in read_folder(folder, name if names.count(name) == 1 else str(folder), faults):
+        for item in _listed(folder, name if names.count(name) == 1 else str(folder), faults):
             try:
                 if other_labels is not None and item.label not in ("abnormal", "normal", *other_labels):
                     raise DataError(f"the label must be abnormal or normal, not {item.label!r}.")
@@ -59,6 +60,13 @@ def require_both_classes(items: Sequence[Item], split: Split) -> None:
     present = {item.label for item in items if item.split == split}
     if missing := [label for label in ("abnormal", "normal") if label not in present]:
         raise DataError(f"The {split} split has no {' and no '.join(missing)} image; it needs both classes.")
+
+
+def _listed(folder: Path, source: str, faults: list[str]) -> list[Item]:
+    try:
+        return [Item(**vars(entry)) for entry in list_dataset(folder, source, faults)]
+    except ExchangeError as error:
+        raise DataError(str(error)) from error
 
 
 def _measured(item: Item, mpp: float | None) -> Item:

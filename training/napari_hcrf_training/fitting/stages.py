@@ -10,12 +10,13 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from napari_hcrf.exchange.datasets.entry import Split
 from napari_hcrf.models.description import Description, Scale
 from napari_hcrf.models.model import Model
 from napari_hcrf.models.roles import SIGNET
 from napari_hcrf.settings import Device, Settings
 from napari_hcrf_training.data.chips import Chips
-from napari_hcrf_training.data.item import Item, Split
+from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.errors import DataError
 from napari_hcrf_training.evaluation.evaluate import measures
 from napari_hcrf_training.evaluation.measures import segmentation_measures

@@ -1,17 +1,15 @@
-"""Read a data set's folder: its index.csv, or the papers' layout."""
+"""Read a data set's index.csv."""
 
 import csv
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from napari_hcrf.exchange.importing.outlines import OUTLINE_SUFFIXES
+from napari_hcrf.errors import ExchangeError
+from napari_hcrf.exchange.datasets.entry import Entry, Split
 from napari_hcrf.settings import MPP_RANGE
-from napari_hcrf.slides.opening import find_slides
-from napari_hcrf_training.data.item import Item, Split
-from napari_hcrf_training.errors import DataError
 
-_LABELS = {
+LABELS = {
     **dict.fromkeys(("abnormal", "cancer", "carcinoma", "malignant", "tumour", "tumor"), "abnormal"),
     **dict.fromkeys(("normal", "benign", "non-cancer", "non_cancer", "noncancer"), "normal"),
 }
@@ -26,22 +24,16 @@ _SPLITS: dict[str, Split | None] = {
     "testing": "test",
 }
 _REVIEWED = {"": False, "no": False, "false": False, "0": False, "yes": True, "true": True, "1": True}
-_MASK_FOLDERS = ("mask", "label", "gt", "annotation", "svg", "outline")
 
 
-def read_folder(folder: Path, source: str, faults: list[str]) -> list[Item]:
-    """The items that could be read; a sentence for each row that could not is added to `faults`."""
-    if not folder.is_dir():
-        raise DataError(f"{folder} is not a folder.")
-    if not (folder / "index.csv").is_file():
-        return _read_layout(folder, source)
-    items = []
+def read_index(folder: Path, source: str, faults: list[str]) -> list[Entry]:
+    entries = []
     for where, row in _rows(folder / "index.csv"):
         try:
-            items.append(_item(folder, source, where, row))
+            entries.append(_entry(folder, source, where, row))
         except ValueError as error:
             faults.append(f"{where}: {error}.")
-    return items
+    return entries
 
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
@@ -55,9 +47,9 @@ def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
                 row["beyond the header"] = "".join(cells[len(header) :]).strip()
                 yield f"{path} line {start + 1 + reader.line_num}", row
     except UnicodeError as error:
-        raise DataError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
+        raise ExchangeError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
     except (OSError, csv.Error) as error:
-        raise DataError(f"{path} cannot be read: {error}.") from error
+        raise ExchangeError(f"{path} cannot be read: {error}.") from error
 
 
 def _value(cell: str) -> str:
@@ -76,12 +68,12 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
             header = [name.strip().lower() for name in names]
             if {"image", "label"} <= set(header):
                 if twice := [name for name in header if name and header.count(name) > 1]:
-                    raise DataError(f"{path} has two columns called {twice[0]}.")
+                    raise ExchangeError(f"{path} has two columns called {twice[0]}.")
                 return number, delimiter, header
-    raise DataError(f"{path} needs a header such as image,mask,label,case,split,mpp.")
+    raise ExchangeError(f"{path} needs a header such as image,mask,label,case,split,mpp.")
 
 
-def _item(folder: Path, source: str, where: str, row: dict[str, str]) -> Item:
+def _entry(folder: Path, source: str, where: str, row: dict[str, str]) -> Entry:
     if row["beyond the header"]:
         raise ValueError("it has more values than the header has columns")
     for needed in ("image", "label"):
@@ -93,9 +85,9 @@ def _item(folder: Path, source: str, where: str, row: dict[str, str]) -> Item:
         raise ValueError(f"the split must be train, val or test, not {split!r}")
     if reviewed not in _REVIEWED:
         raise ValueError(f"reviewed must be yes or no, not {reviewed!r}")
-    return Item(
+    return Entry(
         image=folder / row["image"].replace("\\", "/"),
-        label=_LABELS.get(label, label),
+        label=LABELS.get(label, label),
         source=source,
         where=where,
         mask=folder / mask.replace("\\", "/") if mask else None,
@@ -115,33 +107,3 @@ def _mpp(text: str) -> float:
     if not MPP_RANGE[0] <= mpp < MPP_RANGE[1]:
         raise ValueError(f"mpp must be a number of µm/px, not {text!r}")
     return mpp
-
-
-def _read_layout(folder: Path, source: str) -> list[Item]:
-    """Folders named for their class, with masks or outlines of the same name in a folder named for those."""
-    folders = [path for path in sorted(folder.rglob("*")) if path.is_dir()]
-    mask_folders = [
-        path for path in folders if any(word.startswith(_MASK_FOLDERS) for word in _words(path.name))
-    ]
-    masks = {path.stem: path for path in sorted(folder.rglob("*")) if path.suffix.lower() in OUTLINE_SUFFIXES}
-    masks |= {path.stem: path for each in mask_folders for path in find_slides(each)}
-    items = {}
-    for each in folders:
-        label = _folder_label(each.name)
-        for image in find_slides(each) if label else []:
-            if not any(parent in mask_folders for parent in image.parents):
-                mask = masks.get(image.stem) if label == "abnormal" else None
-                items[image] = Item(image, label, source, str(image), mask)
-    if not items:
-        raise DataError(f"{folder} has no index.csv, and no folders of cancer and normal images.")
-    return list(items.values())
-
-
-def _folder_label(name: str) -> str:
-    words = _words(name)
-    label = next((_LABELS[word] for word in words if word in _LABELS), "")
-    return "normal" if label == "abnormal" and {"non", "no", "not"} & set(words) else label
-
-
-def _words(name: str) -> list[str]:
-    return name.lower().replace("_", " ").replace("-", " ").split()
