@@ -1,17 +1,18 @@
+import gzip
 import json
 import re
+import zipfile
 
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.importing import outlines
-from napari_hcrf.exchange.importing.classes import guess
 from napari_hcrf.exchange.importing.outline import Placement
 from napari_hcrf.exchange.importing.outlines import read_outlines
-from napari_hcrf.store.stamps import Mark
 
 FRAME = Placement((100, 200), spacing_um=(0.5, 0.25), centre_nm=(-1000, 8000))
 
@@ -32,6 +33,12 @@ FILES = {
     "aperio.xml": """<Annotations><Annotation Id="1" Name="Tumor"><Regions><Region Type="1" NegativeROA="0">
         <Vertices><Vertex X="10" Y="20"/><Vertex X="50" Y="40"/></Vertices></Region>
         </Regions></Annotation></Annotations>""",
+    "halo.annotations": """<Annotations><Annotation Name="Tumor"><Regions><Region Type="Rectangle">
+        <Vertices><V X="10" Y="20"/><V X="50" Y="40"/></Vertices></Region>
+        </Regions></Annotation></Annotations>""",
+    "dsa.json": """{"name": "Reader A", "elements": [{"type": "rectangle", "group": "Tumor",
+        "center": [30, 30, 0], "width": 40, "height": 20, "rotation": 0}]}""",
+    "tiles.csv": "minx,miny,width,height,prob_other,prob_tumor\n10,20,40,20,0.25,0.75\n",
     "slide.ndpi.ndpa": """<annotations><ndpviewstate id="1"><title>Tumor</title><x>0</x><y>0</y>
         <annotation type="freehand"><closed>1</closed><pointlist>
         <point><x>-14500</x><y>-16000</y></point><point><x>-4500</x><y>-16000</y></point>
@@ -56,9 +63,13 @@ def read(tmp_path_factory):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("name", FILES)
 def test_every_dialect_gives_the_same_rectangle(read, name, encoding):
+    if (name, encoding) == ("tiles.csv", "utf-16"):
+        with pytest.raises(ExchangeError, match="Save it as UTF-8"):
+            read(name, FILES[name], encoding)
+        return
     (outline,) = read(name, FILES[name], encoding)
     assert (outline.geometry.bounds, outline.geometry.area) == ((10, 20, 50, 40), 800)
-    assert outline.label == ("Unclassified" if name.endswith("svg") else "Tumor")
+    assert outline.label.title() == ("Unclassified" if name.endswith("svg") else "Tumor")
 
 
 def test_imagescope_negative_regions_are_holes_that_may_hold_islands(read):
@@ -100,6 +111,10 @@ TANGLE = json.dumps({"type": "Polygon", "coordinates": [np.random.default_rng(0)
         ("a.xml", '<!DOCTYPE a [<!ENTITY b SYSTEM "a.json">]><Annotations>&b;</Annotations>', "entities"),
         ("a.xml", '<!DOCTYPE a [<!ATTLIST a b CDATA "c">]><Annotations/>', "defaults"),
         ("a.xml", f'<Annotations xmlns="{"a" * 999}"/>', "defaults"),
+        ("a.csv", "image,label\na,b", "needs a header"),
+        ("a.csv", FILES["tiles.csv"].replace("0.75", "75"), "not from 0 to 1, at line 2"),
+        ("a.csv", FILES["tiles.csv"].replace("0.75", "0,75"), "more values"),
+        ("a.csv", FILES["tiles.csv"].replace("10,", "1.050,"), "thousands"),
         ("a.xml", "<html/>", "not from ASAP"),
         ("a.xml", FILES["asap.xml"].replace("4e1", "forty"), "'forty'"),
         ("a.svg", FILES["large.svg"].replace("<g>", '<g transform="scale(2)">'), "transforms"),
@@ -163,50 +178,63 @@ def test_fuzzed_files_give_valid_polygons_or_a_sentence(read, name, edits, patte
         assert all(item.geometry.is_valid and item.geometry.geom_type.endswith("Polygon") for item in found)
 
 
-@pytest.mark.parametrize(
-    ("mark", "labels"),
-    [
-        (
-            Mark.TUMOUR,
-            [
-                "Tumor",
-                "TUMOUR_2",
-                "adenocarcinoma",
-                "malignant",
-                "Tumor: Negative",
-                "tumour tissue",
-                "Abnormal",
-            ],
-        ),
-        (
-            Mark.BENIGN,
-            [
-                "benign",
-                "Normal mucosa",
-                "non-tumor",
-                "NonTumor",
-                "Negative",
-                "tumour free",
-                "negative for carcinoma",
-            ],
-        ),
-        (
-            Mark.NONE,
-            [
-                "Stroma",
-                "tumor stroma",
-                "cancer?",
-                "Not analysed",
-                "not normal",
-                "dysplasia",
-                "benign or malignant",
-            ],
-        ),
-        (None, ["Unclassified", "Layer 3", "CaP"]),
-    ],
-)
-def test_what_labels_mean(mark, labels):
-    assert {label: guess(label) for label in labels} == dict.fromkeys(labels, mark)
+def test_halos_shapes(read):
+    def region(kind, low, high):
+        corners = f'<V X="{low}" Y="{low}"/><V X="{high}" Y="{high}"/>'
+        return f'<Region Type="{kind}"><Vertices>{corners}</Vertices></Region>'
+
+    regions = region("Ellipse", 0, 20) + region("Ruler", 0, 50) + region("Pin", 5, 5)
+    text = f'<Annotations><Annotation Name="Layer 1"><Regions>{regions}</Regions></Annotation></Annotations>'
+    found = read("a.annotations", text)
+    assert [outline.geometry.area for outline in found] == pytest.approx([314, 0, 0], abs=0.5)
+    assert found[0].label == "Unclassified"
+
+
+def test_the_digital_slide_archives_shapes(read):
+    hole = [[20, 25, 0], [30, 25, 0], [30, 35, 0], [20, 35, 0]]
+    elements = [
+        {"type": "polyline", "closed": True, "points": json.loads(RING), "holes": [hole], "group": "G3"},
+        {"type": "circle", "center": [50, 50, 0], "radius": 10, "label": {"value": "Benign"}},
+        {"type": "ellipse", "center": [50, 50, 0], "width": 40, "height": 10},
+        {"type": "rectangle", "center": [50, 50, 0], "width": 40, "height": 2, "rotation": np.pi / 4},
+        {"type": "polyline", "points": hole},
+        {"type": "point", "center": [1, 1, 0]},
+    ]
+    found = read("a.json", json.dumps([{"_id": "a", "annotation": {"name": "Case 1", "elements": elements}}]))
+    assert [item.geometry.area for item in found] == pytest.approx([700, 314, 314, 80, 0, 0], abs=0.5)
+    assert [item.label for item in found[:3]] == ["G3", "Benign", "Case 1"]
+    assert shapely.contains_xy(found[3].geometry, 60, 60)
+    with pytest.raises(ExchangeError, match="'heatmap'"):
+        read("a.json", '{"elements": [{"type": "heatmap"}]}')
+
+
+def test_wsinfer_counts_from_the_canvas(read):
+    (tile,) = read("a.csv", FILES["tiles.csv"], placement=Placement((100, 200), origin=(20, 5)))
+    assert tile.predicted and tile.geometry.bounds == (5, 0, 45, 20)
+
+
+def zipped(path, members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return path
+
+
+def test_compressed_files(tmp_path, monkeypatch):
+    text, packed = FILES["new.geojson"], tmp_path / "a.geojson.GZ"
+    packed.write_bytes(gzip.compress(text.encode()))
+    archive = zipped(tmp_path / "a.zip", {"in/a.geojson": text, "__MACOSX/in/._a.geojson": "\0"})
+    for path in (packed, archive):
+        assert [(item.label, item.geometry.area) for item in read_outlines(path, FRAME)] == [("Tumor", 800)]
+        with monkeypatch.context() as patch, pytest.raises(ExchangeError, match="too large"):
+            patch.setattr(outlines, "MAX_BYTES", 50)
+            read_outlines(path, FRAME)
+        for damaged in (path.read_bytes()[:-30], text.encode()):
+            path.write_bytes(damaged)
+            with pytest.raises(ExchangeError, match="damaged"):
+                read_outlines(path, FRAME)
+    with pytest.raises(ExchangeError, match="holds 2 files"):
+        read_outlines(zipped(archive, {"a.json": text, "b.json": text}), FRAME)
 
 
 def test_real_files(shared_data):

@@ -87,13 +87,15 @@ def test_import_asks_about_classes_and_then_feeds_a_data_set(session, panel, pre
     assert "Nothing has been reviewed" in session.current.message[0]
     press(panel.import_button, tmp_path / "a.json")
     dialog = panel.native.findChild(ImportDialog)
-    assert dialog.marks == {"Tumor": Mark.TUMOUR, "G3": Mark.NONE}
+    assert dialog.marks == {"Tumor": Mark.TUMOUR, "G3": None} and not dialog.take.isEnabled()
+    dialog.skip_rest.click()
+    assert dialog.marks["G3"] == Mark.NONE and dialog.take.isEnabled()
     dialog.ticks["Tumor", Mark.BENIGN].setCheckState(Qt.CheckState.Checked)
-    dialog.ticks["G3", Mark.TUMOUR].setCheckState(Qt.CheckState.Checked)
+    dialog.ticks["G3", Mark.DYSPLASIA].setCheckState(Qt.CheckState.Checked)
     dialog.take.click()
     wait(lambda: not panel.job.running)
     marks = session.current.review.editor.corrections.marks(Box(0, 0, 30, 30))
-    assert (marks[5, 5], marks[25, 25]) == (Mark.BENIGN, Mark.TUMOUR)
+    assert (marks[5, 5], marks[25, 25]) == (Mark.BENIGN, Mark.DYSPLASIA)
     press(panel.dataset_button, tmp_path / "set")
     assert session.current.message == ("Wrote 1 field to set.", False)
 

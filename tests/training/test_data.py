@@ -7,8 +7,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from napari_hcrf.exchange.dataset import write_dataset
 from napari_hcrf.geometry import Box
+from napari_hcrf.review.known import Known
+from napari_hcrf.slides.opening import slide_from_array
 from napari_hcrf.slides.synthetic import write_synthetic
+from napari_hcrf.store.corrections import Corrections
+from napari_hcrf.store.result import Result
+from napari_hcrf.store.stamps import Mark, Stamp
 from napari_hcrf_training.data.checks import load_items, require_both_classes
 from napari_hcrf_training.data.chips import Chips
 from napari_hcrf_training.data.truth import Label, Truth
@@ -117,6 +123,71 @@ def test_what_nobody_reviewed_is_unknown(copy, label, values):
     (item,) = with_index(copy, f"image,mask,label,mpp,reviewed\n0.png,mask.png,{label},3.68,yes")
     expected = np.select([mask == 0, mask == 255], [Label.BENIGN, Label.TUMOUR], Label.UNKNOWN)
     np.testing.assert_array_equal(labels_of(item), expected)
+
+
+@pytest.mark.parametrize("name", ["tumor_adjacent_normal", "not_normal", "cancer/margin", "labelled_cancer"])
+def test_a_folder_is_labelled_only_by_a_whole_known_name(fields, tmp_path, name):
+    def add(folder):
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(fields / "1.png", tmp_path / folder)
+
+    for folder in ("train/cancer_free", "train/High Grade Dysplasia", "TUMOUR", ".thumbnails"):
+        add(folder)
+    labels = {item.image.parent.name: item.label for item in load_items([tmp_path], mpp=3.68)}
+    assert labels == {"TUMOUR": "abnormal", "High Grade Dysplasia": "dysplasia", "cancer_free": "normal"}
+    add(name)
+    with pytest.raises(DataError, match=f"'{name.split('/')[-1]}' is not a known name"):
+        load_items([tmp_path], mpp=3.68)
+
+
+def test_an_index_uses_the_same_names(copy):
+    names = "Signet ring cell carcinoma", "NON TUMOUR", "low-grade dysplasia", "Unsure"
+    text = "image,label,mpp\n" + "".join(f"{row}.png,{name},3.68\n" for row, name in enumerate(names))
+    items = with_index(copy, text, other_labels=[])
+    assert [item.label for item in items] == ["abnormal", "normal", "dysplasia", "unsure"]
+    assert (labels_of(items[2]) == Label.UNKNOWN).all()
+
+
+def test_the_index_settles_a_masks_unknown_classes(copy):
+    mask = np.resize(np.uint8([0, 1, 2, 3]), (224, 224))
+    Image.fromarray(mask).save(copy / "mask.png")
+    text = "image,mask,label,mpp,mask_classes\n0.png,mask.png,abnormal,3.68,"
+    with pytest.raises(DataError, match="mean: '1', '2', '3'"):
+        with_index(copy, text)
+    (item,) = with_index(copy, text + "1=tumour; 2 = Dysplasia; 3=benign; 4=skip")
+    assert labels_of(item)[0, :4].tolist() == [Label.UNMARKED, Label.TUMOUR, Label.UNKNOWN, Label.BENIGN]
+
+
+def test_a_slides_inverted_mask_is_a_fault(tmp_path):
+    write_synthetic(tmp_path / "slide.tif", (512, 768), 3.68, seed=1)
+    mask = np.ones((512, 768), bool)
+    mask[200:300, 300:400] = False
+    Image.fromarray(mask).save(tmp_path / "mask.png")
+    with pytest.raises(DataError, match="of the glass tumour"):
+        with_index(tmp_path, "image,mask,label\nslide.tif,mask.png,abnormal")
+
+
+@pytest.mark.parametrize(
+    ("marks", "label"),
+    [
+        ((Mark.BENIGN, Mark.DYSPLASIA, Mark.UNSURE, Mark.TUMOUR), "abnormal"),
+        ((Mark.BENIGN, Mark.DYSPLASIA), "dysplasia"),
+        ((Mark.BENIGN, Mark.UNSURE), "unsure"),
+        ((Mark.BENIGN,), "normal"),
+    ],
+)
+def test_dysplasia_and_unsure_are_neither_tumour_nor_benign(tmp_path, marks, label):
+    slide = slide_from_array(np.full((64, 64, 3), 200, np.uint8), "a.tif", (1.0, 1.0))
+    result = Result.for_slide(tmp_path / "store", slide)
+    Corrections(result.path).add("paint", [Stamp(0, 0, 1, np.uint8([marks]))])
+    write_dataset([result], tmp_path / "set", slide=slide)
+    (item,) = load_items([tmp_path / "set"], other_labels=[])
+    expected = [mark if mark in (Known.TUMOUR, Known.BENIGN) else Label.UNKNOWN for mark in marks]
+    assert (item.label, labels_of(item)[0, : len(marks)].tolist()) == (label, expected)
+
+
+def test_labels_can_index_tables():
+    assert list(Label) == list(range(len(Label)))
 
 
 def test_a_slide_with_outlines_is_cut_at_the_models_scale(tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from napari_hcrf.errors import ExchangeError
+from napari_hcrf.exchange.datasets.entry import LABELS
 from napari_hcrf.exchange.destination import new_folder, refuse_inputs
 from napari_hcrf.geometry import Box, Pair
 from napari_hcrf.progress import OnProgress, part, silent
@@ -60,8 +61,7 @@ def write_dataset(
                 names = [f"{folder}/{case}-{len(rows):05}.png" for folder in ("images", "masks")]
                 for name, array in zip(names, (pixels, mask), strict=True):
                     Image.fromarray(array).save(scratch / name, compress_level=1)
-                label = "abnormal" if mask.max() == 255 else "normal"
-                rows.append((*names, label, case, "", f"{field_mpp:.6g}", "yes"))
+                rows.append((*names, _label(mask), case, "", f"{field_mpp:.6g}", "yes"))
         if not rows:
             elsewhere = next((item.reader_caveat for item in every if item.reader_caveat), "")
             raise ExchangeError(
@@ -70,6 +70,11 @@ def write_dataset(
         with (scratch / "index.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([COLUMNS, *rows])
     return len(rows)
+
+
+def _label(mask: np.ndarray) -> str:
+    """The gravest class that is marked, so that a field with dysplasia or a doubt is not normal."""
+    return next(label for known, label in LABELS.items() if (mask == CLASS_GREYS[known]).any())
 
 
 def _field_mpp(reading: Reading, finest_mpp: float) -> float:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from napari_hcrf.errors import ExchangeError, HcrfError
 from napari_hcrf.exchange.datasets import list_dataset
-from napari_hcrf.exchange.datasets.entry import Split
+from napari_hcrf.exchange.datasets.entry import LABELS, Split
 from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.data.truth import read_mask
 from napari_hcrf_training.errors import DataError
@@ -29,7 +29,7 @@ def checked_items(
 ) -> list[Item]:
     """Every image of the data sets, with its size and pixel size.
 
-    `mpp` stands in where neither the index nor the file has one. Labels besides abnormal, normal and
+    `mpp` stands in where neither the index nor the file has one. Labels besides the known ones and
     `other_labels` are faults, unless that is None.
     """
     faults: list[str] = []
@@ -38,8 +38,10 @@ def checked_items(
     for folder, name in zip(folders, names, strict=True):
         for item in _listed(folder, name if names.count(name) == 1 else str(folder), faults):
             try:
-                if other_labels is not None and item.label not in ("abnormal", "normal", *other_labels):
-                    raise DataError(f"the label must be abnormal or normal, not {item.label!r}.")
+                if other_labels is not None and item.label not in (*LABELS.values(), *other_labels):
+                    raise DataError(
+                        f"the label must be abnormal, normal, dysplasia or unsure, not {item.label!r}."
+                    )
                 items.append(_measured(item, mpp))
             except HcrfError as error:
                 faults.append(f"{item.where}: {error}")
@@ -74,12 +76,14 @@ def _measured(item: Item, mpp: float | None) -> Item:
         spacing = slide.spacing_um or ((mpp, mpp) if mpp else None)
         if spacing is None:
             raise DataError(f"{item.image.name} has no pixel size. Fill in the mpp column, or give --mpp.")
-        if item.mask:
-            read_mask(item, slide)
         area_mm2 = math.prod(slide.shape) * math.prod(spacing) / 1e6
-        return replace(
+        item = replace(
             item, mpp=item.mpp if slide.spacing_um else mpp, area_mm2=area_mm2, coarsest_mpp=max(spacing)
         )
+    if item.mask:
+        with item.open() as slide:  # now at its pixel size
+            read_mask(item, slide)
+    return item
 
 
 def _leaks(items: Sequence[Item]) -> list[str]:

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_hcrf.exchange.importing import OutlineFile
-from napari_hcrf.exchange.importing.classes import listed
-from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, MaskImage
+from napari_hcrf.engine.plan import SURVEY_MPP
+from napari_hcrf.exchange.datasets.entry import LABELS
+from napari_hcrf.exchange.importing.classes import classes_named, listed, unanswered
+from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, NEITHER_GREYS, OVERVIEW, MaskImage
 from napari_hcrf.exchange.importing.outline import Placement
-from napari_hcrf.geometry import Box, Pair
+from napari_hcrf.exchange.importing.outline_file import OutlineFile
+from napari_hcrf.geometry import Box, Pair, centres
 from napari_hcrf.progress import silent
-from napari_hcrf.review.known import UNKNOWN
+from napari_hcrf.review.known import UNKNOWN, Known
 from napari_hcrf.slides.slide import Slide
+from napari_hcrf.slides.tissue.finding import survey
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Mark
 from napari_hcrf_training.data.item import Item
@@ -21,12 +24,15 @@ from napari_hcrf_training.errors import DataError
 
 
 class Label(IntEnum):
-    BENIGN = 0
-    TUMOUR = 1
-    UNMARKED = 2
+    """Training's own follow those of `Known` without a gap, as tables are indexed by them."""
+
+    GLASS = Known.GLASS
+    TUMOUR = Known.TUMOUR
+    BENIGN = Known.BENIGN
+    UNMARKED = 3
     """Outside the outlines of an abnormal image. Outlines are often partial, so it may be either."""
-    UNKNOWN = 3
-    GLASS = 4
+    UNKNOWN = 4
+    """Also dysplasia, what a reader is unsure of, and predictions."""
     SIGNET = 5
     """This and the next two are given only to a network that has a head for signet ring cells."""
     BESIDE_SIGNET = 6
@@ -34,23 +40,44 @@ class Label(IntEnum):
     NO_SIGNET = 7
 
 
-def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[str, Mark]]:
+_NEITHER = LABELS[Known.DYSPLASIA], LABELS[Known.UNSURE]
+_REVIEWED_GREYS = {0: Mark.BENIGN, UNKNOWN: Mark.NONE, 255: Mark.TUMOUR, **NEITHER_GREYS}
+
+
+def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[str, Mark | None]]:
     """The item's mask or outlines, and what each of its classes means."""
     assert item.mask is not None
-    is_image = item.mask.suffix.lower() in MASK_SUFFIXES
-    source = (MaskImage if is_image else OutlineFile)(item.mask, Placement.of(slide), silent)
+    source: MaskImage | OutlineFile
+    if is_image := item.mask.suffix.lower() in MASK_SUFFIXES:
+        glass = (lambda: _glass(slide)) if item.is_slide and not item.reviewed else None
+        source = MaskImage(item.mask, Placement.of(slide), silent, glass)
+    else:
+        source = OutlineFile(item.mask, Placement.of(slide))
     marks = dict(source.defaults)
-    if item.reviewed and is_image:
-        known = {"0": Mark.BENIGN, str(UNKNOWN): Mark.NONE}
-        marks |= {value: mark for value, mark in known.items() if value in marks}
-    has_tumour = any(mark == Mark.TUMOUR for label, mark in marks.items() if label not in source.predicted)
-    if item.label == "normal" and has_tumour:
-        raise DataError(f"{item.mask.name} marks tumour, but the label is normal.")
-    if item.label == "abnormal" and not has_tumour:
+    if item.reviewed and is_image and not source.remark:
+        marks |= {str(grey): mark for grey, mark in _REVIEWED_GREYS.items() if str(grey) in marks}
+    marks |= {label: mark for name, mark in item.classes for label in classes_named(name, marks)}
+    if unknown := unanswered(marks):
+        raise DataError(
+            f"{item.mask.name} leaves in doubt what these mean: {listed(unknown)}. {source.remark}".strip()
+            + " Say so in the mask_classes column of index.csv, as in G3=tumour; Stroma=skip."
+        )
+    drawn = {mark for label, mark in marks.items() if label not in source.predicted}
+    if item.label in (*_NEITHER, "normal") and Mark.TUMOUR in drawn:
+        raise DataError(f"{item.mask.name} marks tumour, but the label is {item.label}.")
+    if item.label == "normal" and drawn & {Mark.DYSPLASIA, Mark.UNSURE}:
+        raise DataError(f"{item.mask.name} marks dysplasia or unsure tissue, but the label is normal.")
+    if item.label == "abnormal" and Mark.TUMOUR not in drawn:
         raise DataError(
             f"{item.mask.name} has no tumour drawn by a person. Its classes: {listed(marks) or 'none'}."
         )
     return source, marks
+
+
+def _glass(slide: Slide) -> np.ndarray:
+    tissue = survey(slide, SURVEY_MPP).tissue
+    down, across = np.divide(tissue.shape, OVERVIEW).tolist()
+    return ~tissue[np.ix_(*centres(Box.of(OVERVIEW), (down, across)))]
 
 
 class Truth:
@@ -59,7 +86,7 @@ class Truth:
         if item.kind in ("marked", "signet", "reviewed"):
             rest = Label.UNKNOWN if item.reviewed else Label.UNMARKED
         else:
-            rest = Label.UNKNOWN if item.label == "abnormal" else Label.BENIGN
+            rest = Label.UNKNOWN if item.label in (*_NEITHER, "abnormal") else Label.BENIGN
         self._labels = np.full(len(Mark), rest, np.uint8)
         self._labels[1:] = Label.UNKNOWN
         self._labels[[Mark.TUMOUR, Mark.BENIGN]] = Label.TUMOUR, Label.BENIGN

@@ -57,5 +57,7 @@ def classifier_patches(
                 torch.from_numpy(found.attention)[None, None], found.run.layout.cell_px
             )
             counts = counts.astype(int) + (attended[0, 0].numpy() & (benign <= 0.5))
+        if item.mask:  # Dysplasia and unsure tissue are unknown.
+            counts = counts * ((tumour > 0) | (unknown <= 0.5))
         abnormal.append(places(number, counts))
     return np.concatenate(normal), np.concatenate(abnormal)

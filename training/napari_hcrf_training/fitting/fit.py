@@ -17,6 +17,7 @@ from napari_hcrf_training.adapting.memory import save_memories
 from napari_hcrf_training.card import TRAINING_FILE, write_card
 from napari_hcrf_training.data.checks import require_both_classes
 from napari_hcrf_training.data.item import Item
+from napari_hcrf_training.data.truth import Label
 from napari_hcrf_training.errors import RecipeError
 from napari_hcrf_training.fitting import compute
 from napari_hcrf_training.fitting.kinds import FITTERS
@@ -108,7 +109,8 @@ def _claim(work: Path, recipe: Recipe, items: Sequence[Item]) -> None:
     """Start a work folder, or refuse one whose checkpoints are of another recipe or other data."""
     files = [path.stat() for item in items for path in (item.image, item.mask) if path]
     rows = [(item.image.name, item.label, item.case, item.split, item.mpp, item.reviewed) for item in items]
-    facts = recipe.model_dump_json(), rows, [(file.st_size, file.st_mtime_ns) for file in files]
+    numbering = list(Label), [item.classes for item in items]  # Chips on disk hold these numbers.
+    facts = recipe.model_dump_json(), rows, numbering, [(file.st_size, file.st_mtime_ns) for file in files]
     identity, path = hashlib.sha256(repr(facts).encode()).hexdigest(), work / "identity"
     if work.exists() and any(work.glob("[!.]*")):
         if not path.is_file() or path.read_text() != identity:

@@ -14,4 +14,4 @@ def list_dataset(folder: Path, source: str, faults: list[str]) -> list[Entry]:
         raise ExchangeError(f"{folder} is not a folder.")
     if (folder / "index.csv").is_file():
         return read_index(folder, source, faults)
-    return read_folders(folder, source)
+    return read_folders(folder, source, faults)

@@ -4,18 +4,36 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from napari_hcrf.exchange.importing.names import meaning
+from napari_hcrf.review.known import Known
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.slide import Slide
+from napari_hcrf.store.stamps import Mark
 
 Split = Literal["train", "val", "test"]
+
+
+LABELS = {
+    Known.TUMOUR: "abnormal",
+    Known.DYSPLASIA: "dysplasia",
+    Known.UNSURE: "unsure",
+    Known.BENIGN: "normal",
+}
+"""An image's label is that of the first of these that it holds."""
+
+
+def known_label(name: str) -> str | None:
+    """The label that a folder's name or an index's value stands for, if the whole of it is known."""
+    known = meaning(name)
+    return None if known is None else LABELS.get(known)
 
 
 @dataclass(frozen=True)
 class Entry:
     image: Path
     label: str
-    """`abnormal`, `normal`, or another word that only a recipe gives a meaning."""
+    """One of `LABELS`, or another word that only a recipe gives a meaning."""
     source: str
     """The name of the data set."""
     where: str
@@ -26,6 +44,8 @@ class Entry:
     mpp: float | None = None
     reviewed: bool = False
     """Whether what the mask leaves at 0 is known to be benign."""
+    classes: tuple[tuple[str, Mark], ...] = ()
+    """What the index says that classes of the mask mean."""
 
     def open(self) -> Slide:
         return open_slide(self.image).scaled(Settings(mpp=self.mpp, force_mpp=True))

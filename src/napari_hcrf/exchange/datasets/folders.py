@@ -1,41 +1,52 @@
 """Read the papers' layout of a data set, which has no index."""
 
+import re
 from pathlib import Path
 
 from napari_hcrf.errors import ExchangeError
-from napari_hcrf.exchange.datasets.entry import Entry
-from napari_hcrf.exchange.datasets.index import LABELS
+from napari_hcrf.exchange.datasets.entry import Entry, known_label
 from napari_hcrf.exchange.importing.outlines import OUTLINE_SUFFIXES
 from napari_hcrf.slides.opening import find_slides
+from napari_hcrf.store.result import SUFFIX
 
-_MASK_FOLDERS = ("mask", "label", "gt", "annotation", "svg", "outline")
+_MASK_FOLDER = re.compile(r"(?<![a-z])((mask|label|annotation|svg|outline)s?|gt)(?![a-z])", re.IGNORECASE)
+_DRAWN_SUFFIXES = set(OUTLINE_SUFFIXES) - {".csv", ".gz", ".zip"}
 
 
-def read_folders(folder: Path, source: str) -> list[Entry]:
-    """Folders named for their class, with masks or outlines of the same name in a folder named for those."""
-    folders = [path for path in sorted(folder.rglob("*")) if path.is_dir()]
-    mask_folders = [
-        path for path in folders if any(word.startswith(_MASK_FOLDERS) for word in _words(path.name))
-    ]
-    masks = {path.stem: path for path in sorted(folder.rglob("*")) if path.suffix.lower() in OUTLINE_SUFFIXES}
-    masks |= {path.stem: path for each in mask_folders for path in find_slides(each)}
-    entries = {}
+def read_folders(folder: Path, source: str, faults: list[str]) -> list[Entry]:
+    """Folders named for their class, with masks or outlines of the same name in a folder named for those.
+
+    Any other folder of images is a fault, as neither its name nor its parent's says what they are.
+    """
+    paths = [path for path in sorted(folder.rglob("*")) if not _is_aside(path.relative_to(folder))]
+    folders = [path for path in paths if path.is_dir()]
+    mask_folders = {path for path in folders if _MASK_FOLDER.search(path.name)}
+    unpacked = {path: Path(path.stem if path.suffix.lower() == ".gz" else path.name) for path in paths}
+    masks = {name.stem: path for path, name in unpacked.items() if name.suffix.lower() in _DRAWN_SUFFIXES}
+    masks |= {path.stem: path for each in sorted(mask_folders) for path in find_slides(each)}
+    entries, unknown = {}, {}
     for each in folders:
-        label = _folder_label(each.name)
-        for image in find_slides(each) if label else []:
-            if not any(parent in mask_folders for parent in image.parents):
+        # Some slides are folders, and their parents come first.
+        if any(place in mask_folders or place in entries for place in (each, *each.parents)):
+            continue
+        label = known_label(each.name)
+        for image in find_slides(each):
+            if label:
                 mask = masks.get(image.stem) if label == "abnormal" else None
                 entries[image] = Entry(image, label, source, str(image), mask)
-    if not entries:
+            else:
+                unknown[image] = each
+    unlabelled = dict.fromkeys(each for image, each in unknown.items() if image not in entries)
+    faults += [
+        f"{each} holds images, but {each.name!r} is not a known name such as cancer or normal. "
+        "Rename or move it, or write an index.csv."
+        for each in unlabelled
+    ]
+    if not entries and not unlabelled:
         raise ExchangeError(f"{folder} has no index.csv, and no folders of cancer and normal images.")
     return list(entries.values())
 
 
-def _folder_label(name: str) -> str:
-    words = _words(name)
-    label = next((LABELS[word] for word in words if word in LABELS), "")
-    return "normal" if label == "abnormal" and {"non", "no", "not"} & set(words) else label
-
-
-def _words(name: str) -> list[str]:
-    return name.lower().replace("_", " ").replace("-", " ").split()
+def _is_aside(path: Path) -> bool:
+    """Whether it is hidden, a result, or what macOS adds to an archive."""
+    return any(part.startswith((".", "__MACOSX")) or part.endswith(SUFFIX) for part in path.parts)

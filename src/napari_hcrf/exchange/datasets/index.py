@@ -1,18 +1,17 @@
 """Read a data set's index.csv."""
 
-import csv
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from napari_hcrf.errors import ExchangeError
-from napari_hcrf.exchange.datasets.entry import Entry, Split
+from napari_hcrf.exchange.datasets.entry import Entry, Split, known_label
+from napari_hcrf.exchange.importing.classes import CHOICES
+from napari_hcrf.exchange.importing.csv_rows import BEYOND, csv_rows
+from napari_hcrf.exchange.importing.outline import UnusableError
 from napari_hcrf.settings import MPP_RANGE
+from napari_hcrf.store.stamps import Mark
 
-LABELS = {
-    **dict.fromkeys(("abnormal", "cancer", "carcinoma", "malignant", "tumour", "tumor"), "abnormal"),
-    **dict.fromkeys(("normal", "benign", "non-cancer", "non_cancer", "noncancer"), "normal"),
-}
 _SPLITS: dict[str, Split | None] = {
     "": None,
     "train": "train",
@@ -38,43 +37,22 @@ def read_index(folder: Path, source: str, faults: list[str]) -> list[Entry]:
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        start, delimiter, header = _find_header(path, lines)
-        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                row = {name: _value(cell) for name, cell in zip(header, cells, strict=False)}
-                row["beyond the header"] = "".join(cells[len(header) :]).strip()
-                yield f"{path} line {start + 1 + reader.line_num}", row
+        for line, row in csv_rows(path.read_text(encoding="utf-8-sig"), ("image", "label")):
+            yield f"{path} line {line}", row
+    except UnusableError as error:
+        raise ExchangeError(f"{path} {error}.") from error
     except UnicodeError as error:
         raise ExchangeError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
-    except (OSError, csv.Error) as error:
+    except OSError as error:
         raise ExchangeError(f"{path} cannot be read: {error}.") from error
-
-
-def _value(cell: str) -> str:
-    """R writes NA for an empty cell."""
-    return "" if cell.strip() == "NA" else cell.strip()
 
 
 def _keyword(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower().rstrip(".")
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:20]):
-        for delimiter in ",;\t|":
-            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            header = [name.strip().lower() for name in names]
-            if {"image", "label"} <= set(header):
-                if twice := [name for name in header if name and header.count(name) > 1]:
-                    raise ExchangeError(f"{path} has two columns called {twice[0]}.")
-                return number, delimiter, header
-    raise ExchangeError(f"{path} needs a header such as image,mask,label,case,split,mpp.")
-
-
 def _entry(folder: Path, source: str, where: str, row: dict[str, str]) -> Entry:
-    if row["beyond the header"]:
+    if row[BEYOND]:
         raise ValueError("it has more values than the header has columns")
     for needed in ("image", "label"):
         if not row.get(needed):
@@ -87,7 +65,7 @@ def _entry(folder: Path, source: str, where: str, row: dict[str, str]) -> Entry:
         raise ValueError(f"reviewed must be yes or no, not {reviewed!r}")
     return Entry(
         image=folder / row["image"].replace("\\", "/"),
-        label=LABELS.get(label, label),
+        label=known_label(label) or label,
         source=source,
         where=where,
         mask=folder / mask.replace("\\", "/") if mask else None,
@@ -95,7 +73,15 @@ def _entry(folder: Path, source: str, where: str, row: dict[str, str]) -> Entry:
         split=_SPLITS[split],
         mpp=_mpp(row["mpp"]) if row.get("mpp") else None,
         reviewed=_REVIEWED[reviewed],
+        classes=_classes(row.get("mask_classes", "")),
     )
+
+
+def _classes(text: str) -> tuple[tuple[str, Mark], ...]:
+    pairs = [each.rpartition("=") for each in text.split(";") if each.strip()]
+    if not all(name.strip() and _keyword(word.strip()) in CHOICES for name, _, word in pairs):
+        raise ValueError(f"mask_classes must be like G3=tumour; Stroma=skip, not {text!r}")
+    return tuple((name.strip(), CHOICES[_keyword(word.strip())]) for name, _, word in pairs)
 
 
 def _mpp(text: str) -> float:

@@ -11,7 +11,7 @@ from PIL import ImageColor
 from napari_hcrf.exchange.export.masks import probability_plane
 from napari_hcrf.exchange.export.order import Order
 from napari_hcrf.exchange.export.tracing import sample, trace, without_holes
-from napari_hcrf.exchange.importing.outline import PREDICTED_CLASS
+from napari_hcrf.exchange.importing.names import PREDICTED_CLASS
 from napari_hcrf.exchange.palette import COLOURS
 from napari_hcrf.progress import OnProgress, part
 from napari_hcrf.review.known import Known

@@ -1,19 +1,28 @@
-"""Take outlines or a mask into a result's corrections, as one action that can be undone."""
+"""Take outlines or a mask into a reader's corrections, as one action that can be previewed and undone."""
 
+import math
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from napari_hcrf.errors import ExchangeError
-from napari_hcrf.exchange.importing.classes import chosen_marks, default_marks, listed
-from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, MaskImage
-from napari_hcrf.exchange.importing.outline import Outline, Placement
-from napari_hcrf.exchange.importing.outlines import OUTLINE_SUFFIXES, read_outlines, refuse_off_slide
+from napari_hcrf.exchange.importing.classes import (
+    CHOICES,
+    Marks,
+    UnknownClassError,
+    chosen_marks,
+    listed,
+    unanswered,
+)
+from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, OVERVIEW, MaskImage
+from napari_hcrf.exchange.importing.outline import Placement
+from napari_hcrf.exchange.importing.outline_file import OutlineFile
+from napari_hcrf.exchange.importing.outlines import OUTLINE_SUFFIXES
 from napari_hcrf.exchange.palette import OUTLINED
 from napari_hcrf.geometry import Box, uniform_value
-from napari_hcrf.geometry.raster import Raster, bounds
 from napari_hcrf.progress import OnProgress, part, silent
 from napari_hcrf.review.known import Known
 from napari_hcrf.review.reading import AnyResult, Reading
@@ -22,7 +31,16 @@ from napari_hcrf.store.stamps import Mark, Stamp
 
 IMPORT_SUFFIXES = OUTLINE_SUFFIXES + MASK_SUFFIXES
 
-_WINDOW_PX = 2048
+_ACTION = "import"
+_HEADINGS = {
+    Mark.TUMOUR: "As tumour",
+    Mark.MODEL_TUMOUR: "As unreviewed predictions",
+    Mark.BENIGN: "As benign",
+    Mark.DYSPLASIA: "As dysplasia",
+    Mark.UNSURE: "As unsure",
+    Mark.NONE: "Left out",
+    None: "To be asked about",
+}
 
 
 def import_annotation(
@@ -31,13 +49,33 @@ def import_annotation(
     *,
     tumour: Collection[str] = (),
     benign: Collection[str] = (),
+    dysplasia: Collection[str] = (),
+    unsure: Collection[str] = (),
+    skip: Collection[str] = (),
+    preview: bool = False,
     reader: str | None = None,
     slide: Slide | None = None,
     progress: OnProgress = silent,
 ) -> str:
-    """Import the named classes, or else those that plainly mean tumour or benign. Returns what was taken."""
+    """Import the classes that are named, or else all but `skip` by their known names, and say what was taken.
+
+    Raises `UnknownClassError` if that leaves a class in doubt. A `preview` stores nothing.
+    """
     pending = Import(result, annotation, slide, part(progress, 0, 0.4), reader)
-    return pending.apply(chosen_marks(pending.defaults, tumour, benign), part(progress, 0.4, 0.6))
+    marks = pending.choose(tumour=tumour, benign=benign, dysplasia=dysplasia, unsure=unsure, skip=skip)
+    return (pending.preview if preview else pending.apply)(marks, part(progress, 0.4, 0.6))
+
+
+def undo_import(
+    result: AnyResult, annotation: str | os.PathLike[str] | None = None, *, reader: str | None = None
+) -> str:
+    """Take back the reader's latest import, or their latest of a file of that name. Later work stays."""
+    corrections = Reading(result, reader=reader).corrections
+    name = None if annotation is None else Path(annotation).name.encode(errors="replace").decode()
+    action = corrections.withdraw(_ACTION, name)
+    if action is None:
+        raise ExchangeError(f"{corrections.reader!r} has no import {f'of {name} ' if name else ''}to undo.")
+    return f"Took back the import of {action.detail or 'a file'}."
 
 
 class Import:
@@ -57,29 +95,63 @@ class Import:
             raise ExchangeError(f"{self.path.name} is not an annotation file: {', '.join(IMPORT_SUFFIXES)}.")
         self._reading = Reading(result, slide, reader)
         placement = _placement(self._reading, hamamatsu=suffix == ".ndpa")
-        self._source = (MaskImage if suffix in MASK_SUFFIXES else OutlineFile)(self.path, placement, progress)
-        self.defaults: dict[str, Mark] = self._source.defaults
+        self._source: MaskImage | OutlineFile
+        if suffix in MASK_SUFFIXES:
+            self._source = MaskImage(self.path, placement, progress, self._glass)
+        else:
+            self._source = OutlineFile(self.path, placement)
+        self.defaults: Marks = self._source.defaults
+        self.remark = self._source.remark
         self.is_empty = self._source.is_empty
 
-    def apply(self, marks: Mapping[str, Mark], progress: OnProgress = silent) -> str:
-        if not any(marks.values()):
-            if self.is_empty:
-                return (
-                    f"{self.path.name} marks no area, so nothing was imported. {self._source.remark}".strip()
-                )
-            raise ExchangeError(
-                f"No class of {self.path.name} plainly means tumour or benign. It has {listed(marks)}. "
-                "Name the ones to take with --tumour or --benign."
-            )
-        self._reading.result.note_import(self.path)
-        stamps = self._without_known(self._source.stamps(marks, progress))
-        self._reading.corrections.add("import", stamps, self.path.name)
-        return self._account(marks)
+    def choose(self, **named: Collection[str]) -> dict[str, Mark | None]:
+        """The marks, given the classes that are named for each of `CHOICES`."""
+        return chosen_marks(self.defaults, {CHOICES[word]: names for word, names in named.items()})
 
-    def _without_known(self, stamps: Iterator[Stamp]) -> Iterator[Stamp]:
+    def apply(self, marks: Marks, progress: OnProgress = silent) -> str:
+        """Store the import and say what was taken. One that is refused changes nothing."""
+        if unknown := unanswered(marks):
+            error = UnknownClassError(self._question(marks))
+            error.classes = tuple(unknown)
+            raise error
+        if not any(marks.values()):
+            return f"{self.path.name} has no area to take, so nothing was imported. {self.remark}".strip()
+        is_stored = self._reading.corrections.add(_ACTION, self._stamps(marks, progress), self.path.name)
+        self._reading.result.note_import(self.path)
+        opening = f"Imported {self.path.name}." if is_stored else f"{self.path.name} adds nothing new."
+        return "\n".join([opening, *self._account(marks, {}), self.remark]).strip()
+
+    def preview(self, marks: Marks, progress: OnProgress = silent) -> str:
+        """Say what `apply` would take, with its area, and what it would ask."""
+        pixels = np.zeros(len(Mark))
+        for stamp in self._stamps(marks, progress):
+            pixels += np.bincount(stamp.marks.ravel(), minlength=len(Mark)) * math.prod(stamp.grid)
+        spacing_um = self._reading.record.spacing_um
+        areas = {
+            mark: f"{area * math.prod(spacing_um) / 1e6:.3g} mm²" if spacing_um else f"{area:,.0f} px"
+            for mark, area in zip(Mark, pixels, strict=True)
+            if mark
+        }
+        opening = f"A preview of {self.path.name}. Nothing was changed."
+        return "\n".join([opening, *self._account(marks, areas), self.remark]).strip()
+
+    def _question(self, marks: Marks) -> str:
+        known = [label for label, mark in marks.items() if mark]
+        sentences = [
+            f"Nothing was imported, as {self.path.name} leaves in doubt what these mean: "
+            f"{listed(unanswered(marks))}.",
+            self.remark,
+            "Name the classes to take with --tumour, --benign, --dysplasia or --unsure.",
+            f"Only those are then taken, so name {listed(known)} too; or leave out the rest with --skip."
+            if known
+            else "",
+        ]
+        return " ".join(filter(None, sentences))
+
+    def _stamps(self, marks: Marks, progress: OnProgress) -> Iterator[Stamp]:
         """A prediction never replaces a person's mark, nor pins down what the model already shows."""
         kinds = self._reading.plane(OUTLINED)
-        for stamp in stamps:
+        for stamp in self._source.stamps(marks, progress):
             if (predicted := stamp.marks == Mark.MODEL_TUMOUR.value).any():
                 present = kinds.read(stamp.extent, stamp.grid)
                 if uniform_value(present) not in (0, Known.NOT_ANALYSED):
@@ -87,68 +159,20 @@ class Import:
                     stamp = stamp._replace(marks=stamp.marks * ~(predicted & known))
             yield stamp
 
-    def _account(self, marks: Mapping[str, Mark]) -> str:
-        groups: dict[str, list[str]] = {
-            "As tumour": [],
-            "As unreviewed predictions": [],
-            "As benign": [],
-            "Left out": [],
-        }
-        tumour, predicted, benign, left_out = groups.values()
+    def _account(self, marks: Marks, areas: dict[Mark, str]) -> Iterator[str]:
+        groups = defaultdict(list)
         for label, mark in marks.items():
-            if label in self._source.predicted:
-                (predicted if mark == Mark.TUMOUR else left_out).append(label)
-            else:
-                {Mark.TUMOUR: tumour, Mark.BENIGN: benign}.get(mark, left_out).append(label)
-        lines = [f"{words}: {listed(labels)}." for words, labels in groups.items() if labels]
-        return "\n".join([f"Imported {self.path.name}.", *lines, self._source.remark]).strip()
+            if mark and label in self._source.predicted:
+                mark = Mark.MODEL_TUMOUR if mark == Mark.TUMOUR else Mark.NONE
+            groups[mark].append(label)
+        for mark, heading in _HEADINGS.items():
+            if mark in groups:
+                area = f" ({areas[mark]})" if mark in areas else ""
+                yield f"{heading}: {listed(groups[mark])}{area}."
 
-
-class OutlineFile:
-    def __init__(self, path: Path, placement: Placement, progress: OnProgress) -> None:
-        self._name, self._shape = path.name, placement.shape
-        outlines = read_outlines(path, placement)
-        self._outlines = [outline for outline in outlines if not outline.geometry.is_empty]
-        labels = dict.fromkeys(outline.label for outline in self._outlines)
-        self.defaults = default_marks(labels, any(outline.is_class for outline in self._outlines))
-        self.predicted = labels.keys() - {
-            outline.label for outline in self._outlines if not outline.predicted
-        }
-        self.is_empty = not labels
-        skipped = len(outlines) - len(self._outlines)
-        self.remark = f"Points and lines enclose nothing: {skipped} skipped." if skipped else ""
-
-    def stamps(self, marks: Mapping[str, Mark], progress: OnProgress) -> Iterator[Stamp]:
-        def mark_of(outline: Outline) -> Mark:
-            mark = marks[outline.label]
-            return mark if not outline.predicted else Mark.MODEL_TUMOUR if mark == Mark.TUMOUR else Mark.NONE
-
-        def raster(outlines: list[Outline]) -> Raster:
-            return Raster(
-                [outline.geometry for outline in outlines], [mark_of(outline) for outline in outlines]
-            )
-
-        # Later ones win: a person over a model, an outline over a larger one round it, and then tumour.
-        ordered = sorted(
-            self._outlines, key=lambda o: (not o.predicted, -o.geometry.area, mark_of(o) != Mark.BENIGN)
-        )
-        taken = [outline for outline in ordered if mark_of(outline)]
-        if not taken:
-            return
-        refuse_off_slide(taken, self._shape, self._name)
-        # What was left out may be tumour under another name, so a benign outline round it does not clear it.
-        doubts = raster([item for item in ordered if not item.predicted and mark_of(item) != Mark.TUMOUR])
-        drawn, extent = (
-            raster(taken),
-            Box.union(bounds(item.geometry) for item in taken).clip(Box.of(self._shape)),
-        )
-        for box in extent.tiles(_WINDOW_PX):
-            progress((box.top - extent.top) / extent.shape[0])
-            values = drawn.read(box)
-            if values.max():
-                if (benign := values == Mark.BENIGN.value).any():
-                    np.copyto(values, doubts.read(box), where=benign)
-                yield Stamp.over(box, 1, values)
+    def _glass(self) -> np.ndarray:
+        rows, columns = np.divide(self._reading.record.shape, OVERVIEW).tolist()
+        return self._reading.known(Box.of(OVERVIEW), (rows, columns)) == Known.GLASS.value
 
 
 def _placement(reading: Reading, hamamatsu: bool) -> Placement:

@@ -1,68 +1,72 @@
-"""Which of a file's classes mean tumour, and which benign."""
+"""Which mark each class of a file becomes: by its known name, or by the user's choice."""
 
 import re
 from collections.abc import Collection, Mapping
 
-from napari_hcrf.errors import SettingsError
+from napari_hcrf.errors import ExchangeError, SettingsError
+from napari_hcrf.exchange.importing.names import meaning, name_key
+from napari_hcrf.review.known import Known
 from napari_hcrf.store.stamps import Mark
 
-_TUMOUR = r"tumou?rs?|\w*carcinoma\w*|cancer(s|ous)?|malignan\w+|metasta\w+|abnormal|signet"
-_BENIGN = r"benign|normal|healthy|negative|exclusions?"
-_NEGATED = rf"(no|non|not|negative for|free of) ?({_TUMOUR})|({_TUMOUR}) free"
-_NEITHER = (
-    r"stroma|bed|margins?|adjacent|peri|para|pre|suspicious|suspected|possible|uncertain|no|non|not|"
-    r"necrosis|immune|lymph\w*|inflamm\w+|fat|muscle|mucosa|vessels?|\w*plasia|adenoma|gastritis|"
-    r"arte?i?facts?|ignore|other|tissue ?$|analysed"
-)
+Marks = Mapping[str, Mark | None]
+"""By class. NONE leaves it out, and None is a question that nobody has answered."""
+
+CHOICES = {
+    "tumour": Mark.TUMOUR,
+    "benign": Mark.BENIGN,
+    "dysplasia": Mark.DYSPLASIA,
+    "unsure": Mark.UNSURE,
+    "skip": Mark.NONE,
+}
+"""The answers, as options and keywords spell them."""
+
+_NOT_A_READERS = {Known.MODEL_TUMOUR: Mark.TUMOUR, Known.NOT_ANALYSED: Mark.NONE}
 
 
-def guess(label: str) -> Mark | None:
-    """What a label plainly says: NONE for something else or a doubt, and None when it says nothing."""
-    # In QuPath's "Tumor: Negative", the second part is a stain's intensity.
-    words = " ".join(re.findall(r"[^\W\d_]+", re.sub(r": ?Negative$", "", label[:200]).casefold()))
+class UnknownClassError(ExchangeError):
+    """Nobody has said what some of a file's classes mean. They are in `classes`."""
 
-    def says(pattern: str) -> bool:
-        return re.search(rf"\b({pattern})\b", words) is not None
-
-    if "?" in label:
-        return Mark.NONE
-    if says(_NEGATED):
-        return Mark.BENIGN
-    if says(_BENIGN):
-        return Mark.NONE if says(_TUMOUR) or says("no|non|not") else Mark.BENIGN
-    if says(_TUMOUR):
-        return Mark.NONE if says(_NEITHER.replace("tissue ?$|", "")) else Mark.TUMOUR
-    return Mark.NONE if says(_NEITHER + "|tissue") else None
+    classes: tuple[str, ...] = ()
 
 
-def default_marks(labels: Collection[str], any_class: bool) -> dict[str, Mark]:
-    """In a file that has no classes and whose names say nothing, whatever was outlined is tumour."""
-    guesses = {label: guess(label) for label in labels}
-    if not any_class and all(mark is None for mark in guesses.values()):
-        return dict.fromkeys(labels, Mark.TUMOUR)
-    return {label: mark or Mark.NONE for label, mark in guesses.items()}
+def known_mark(label: str) -> Mark | None:
+    known = meaning(label)
+    if known is None:
+        return None
+    return _NOT_A_READERS[known] if known in _NOT_A_READERS else Mark(known)
 
 
-def chosen_marks(
-    defaults: Mapping[str, Mark], tumour: Collection[str], benign: Collection[str]
-) -> dict[str, Mark]:
-    """Naming any class sets the defaults aside: only what is named is taken."""
-    if not tumour and not benign:
-        return dict(defaults)
-    marks = dict.fromkeys(defaults, Mark.NONE)
-    for mark, names in ((Mark.TUMOUR, tumour), (Mark.BENIGN, benign)):
-        for name in names:
-            alike = [label for label in defaults if label.casefold() == name.strip().casefold()]
-            if not alike:
-                raise SettingsError(f"The file has no class {name!r}. It has {listed(defaults)}.")
-            for label in [name] if name in defaults else alike:
-                if marks[label] not in (Mark.NONE, mark):
-                    raise SettingsError(f"{label!r} cannot be both tumour and benign.")
-                marks[label] = mark
-    return marks
+def unanswered(marks: Marks) -> list[str]:
+    return [label for label, mark in marks.items() if mark is None]
+
+
+def chosen_marks(defaults: Marks, named: Mapping[Mark, Collection[str]]) -> dict[str, Mark | None]:
+    """Naming a class to take sets the defaults aside: only what is named is taken. Skipping keeps them."""
+    chosen: dict[str, Mark] = {}
+    for mark, names in named.items():
+        for name in [names] if isinstance(names, str) else names:
+            if not (labels := classes_named(name, defaults)):
+                raise SettingsError(f"The file has no class {name!r}. It has {listed(defaults) or 'none'}.")
+            for label in labels:
+                if chosen.setdefault(label, mark) != mark:
+                    both = [word for word, each in CHOICES.items() if each in (mark, chosen[label])]
+                    raise SettingsError(f"{label!r} cannot be both {' and '.join(both)}.")
+    rest = dict.fromkeys(defaults, Mark.NONE) if any(chosen.values()) else defaults
+    return {**rest, **chosen}
+
+
+def classes_named(name: str, labels: Collection[str]) -> list[str]:
+    """The class of that name in any case or spacing, or else the numbers in a range such as 1-20."""
+    if name in labels:
+        return [name]
+    alike = [label for label in labels if name_key(label) == name_key(name)]
+    if not alike and (ends := re.fullmatch(r"(\d{1,9})-(\d{1,9})", name_key(name))):
+        numbers = (label for label in labels if re.fullmatch(r"\d{1,9}", label))
+        return [label for label in numbers if int(ends[1]) <= int(label) <= int(ends[2])]
+    return alike
 
 
 def listed(labels: Collection[str], most: int = 20) -> str:
     """Quoted, so that a label cannot pass for a part of the sentence or steer a terminal."""
     more = [f"and {len(labels) - most} more"] if len(labels) > most else []
-    return ", ".join([*(repr(label[:60]) for label in list(labels)[:most]), *more])
+    return ", ".join([*(repr(label[:200]) for label in list(labels)[:most]), *more])

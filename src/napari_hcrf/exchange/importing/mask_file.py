@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -21,14 +21,23 @@ MAX_UNTILED_PIXELS = 170_000_000
 Windows = Iterator[tuple[Box, np.ndarray]]
 """Pixels are (rows, columns) or (rows, columns, samples). A window of one value may be given as one pixel."""
 
+MOST_CLASSES = 32
+
 _WINDOW_PX = 2048
 _READ_BYTES = 8 << 20
 _TOO_LARGE = f"has more than {MAX_UNTILED_PIXELS:,} pixels in one piece. Save it as a tiled TIFF"
 
 
+class MaskFile(NamedTuple):
+    shape: Shape
+    description: str
+    windows: Windows
+    has_two_backgrounds: bool = False
+    """Whether a palette shows black at another index than 0, so that either may be the background."""
+
+
 @contextmanager
-def open_mask(path: Path) -> Iterator[tuple[Shape, str, Windows]]:
-    """Yield the shape, the description and the windows."""
+def open_mask(path: Path) -> Iterator[MaskFile]:
     try:
         with _open_tiff(path) if path.suffix.lower() in (".tif", ".tiff") else _open_picture(path) as opened:
             yield opened
@@ -52,19 +61,39 @@ def open_mask(path: Path) -> Iterator[tuple[Shape, str, Windows]]:
 
 
 @contextmanager
-def _open_picture(path: Path) -> Iterator[tuple[Shape, str, Windows]]:
+def _open_picture(path: Path) -> Iterator[MaskFile]:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         image = Image.open(path, formats=("PNG", "JPEG", "BMP"))
     with image:
         if image.width * image.height > MAX_UNTILED_PIXELS:
             raise UnusableError(_TOO_LARGE)
         ImageOps.exif_transpose(image, in_place=True)
-        pixels = np.asarray(image.convert("RGBA") if image.mode in ("P", "PA", "CMYK") else image)
-        yield (image.height, image.width), str(image.info.get("Description", "")), _windows(pixels)
+        if image.mode == "P":
+            pixels, has_two_backgrounds = _indexed(image)
+        else:
+            pixels = np.asarray(image.convert("RGBA") if image.mode in ("PA", "CMYK") else image)
+            has_two_backgrounds = False
+        description = str(image.info.get("Description", ""))
+        yield MaskFile((image.height, image.width), description, _windows(pixels), has_two_backgrounds)
+
+
+def _indexed(image: Image.Image) -> tuple[np.ndarray, bool]:
+    """An indexed picture's colours, or its indices where colours would not tell its classes apart."""
+    swatch = image.crop((0, 0, 256, 1))
+    swatch.frombytes(bytes(range(256)))
+    rgba = np.asarray(swatch.convert("RGBA"))[0]
+    shown, indices = rgba[:, :3] * (rgba[:, 3:] > 0), np.asarray(image)
+    used = np.flatnonzero(image.histogram())
+    is_grey, has_black = not np.ptp(shown[used], axis=1).any(), not shown[used].any(axis=1).all()
+    if len(np.unique(shown[used], axis=0)) < len(used) or (len(used) > MOST_CLASSES and not is_grey):
+        return indices, False
+    if not has_black and (shown[0] == 255).all():  # QuPath shows its background as white.
+        shown[0] = 0
+    return (shown[:, 0] if is_grey else shown)[indices], bool(used[0] == 0 and shown[0].any() and has_black)
 
 
 @contextmanager
-def _open_tiff(path: Path) -> Iterator[tuple[Shape, str, Windows]]:
+def _open_tiff(path: Path) -> Iterator[MaskFile]:
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first  # and no series, as an OME description could lead to other files
         if page.axes not in ("YX", "YXS") or page.samplesperpixel > 4:
@@ -78,7 +107,7 @@ def _open_tiff(path: Path) -> Iterator[tuple[Shape, str, Windows]]:
         ):
             raise UnusableError("is cut short or damaged")
         shape = page.imagelength, page.imagewidth
-        yield shape, page.description, _tiles(page) if page.is_tiled else _windows(page.asarray())
+        yield MaskFile(shape, page.description, _tiles(page) if page.is_tiled else _windows(page.asarray()))
 
 
 def _windows(pixels: np.ndarray) -> Windows:

@@ -1,19 +1,21 @@
 """An outline from another tool, and what its parsers share."""
 
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
+from napari_hcrf.exchange.importing.names import meaning
 from napari_hcrf.geometry import Pair, Shape
 from napari_hcrf.geometry.raster import edges
 from napari_hcrf.slides.slide import Slide
 
-PREDICTED_CLASS = "Tumor: Predicted"
-"""The class of the model's regions in exports. Spelt as QuPath spells its own Tumor class."""
 UNCLASSIFIED = "Unclassified"
 
+_AUTOMATIC = re.compile(r"(annotation|layer|region)[ _]?\d*|none|unclassified|", re.IGNORECASE)
 _FARTHEST_PX = 1e9
 _MEETINGS_PER_EDGE = 8
 _PAIRS_AT_ONCE = 4_000_000
@@ -50,14 +52,37 @@ class Outline(NamedTuple):
     geometry: shapely.Geometry
     """Valid polygons in level-0 pixels, x being the column. Empty for a point or a line."""
     label: str = UNCLASSIFIED
-    is_class: bool = False
-    """Whether the label is a class, rather than the free name of one outline."""
     predicted: bool = False
     """Whether a program drew it."""
+    colour: str = ""
 
 
 class UnusableError(ValueError):
     """A parser's reason, which completes a sentence that starts with the file's name."""
+
+
+def label_of(*places: Iterable[object]) -> str:
+    """One label for all that a file says of an outline. `places` hold its words, the likeliest class first.
+
+    The first place that says anything counts whole, and a later one only with a known name. Words that do not
+    agree are joined into a label that is not known, and so is asked about. A tool's own names say nothing.
+    """
+    said: list[str] = []
+    for place in places:
+        texts = [str(text).strip() for text in place if text is not None]
+        said += [text for text in texts if not _AUTOMATIC.fullmatch(text) and (not said or meaning(text))]
+    meanings = {meaning(text) for text in said if not text.isdecimal()}  # Outlines are often numbered.
+    if len(meanings) == 1 and None not in meanings and not said[0].isdecimal():
+        return said[0]
+    return " / ".join(dict.fromkeys(said)) or UNCLASSIFIED
+
+
+def number(text: str | None, what: str = "coordinate") -> float:
+    """Tools write decimals as the computer's language does, and never group thousands."""
+    try:
+        return float((text or "").replace(",", "."))
+    except ValueError as error:
+        raise UnusableError(f"has the {what} {(text or '')[:20]!r}, which is not a number") from error
 
 
 def polygon(corners: ArrayLike, *holes: ArrayLike) -> shapely.Geometry:
@@ -70,6 +95,10 @@ def polygon(corners: ArrayLike, *holes: ArrayLike) -> shapely.Geometry:
         return shape
     refuse_tangles([shape])
     return shapely.make_valid(shape, method="structure", keep_collapsed=False)
+
+
+def rectangle(corner: Pair, opposite: Pair) -> shapely.Geometry:
+    return polygon([corner, (opposite[0], corner[1]), opposite, (corner[0], opposite[1])])
 
 
 def ellipse(centre: ArrayLike, radii: ArrayLike) -> shapely.Geometry:

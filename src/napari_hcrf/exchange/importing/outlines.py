@@ -1,19 +1,29 @@
-"""Read the outlines in a file from QuPath, ASAP, ImageScope or NDP.view, or in an SVG."""
+"""Read the outlines in a file from another tool, whichever its format and even if it is compressed."""
 
+import gzip
 import os
+import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from napari_hcrf.errors import ExchangeError
-from napari_hcrf.exchange.importing.geojson import parse_geojson
-from napari_hcrf.exchange.importing.outline import PREDICTED_CLASS, Outline, Placement, UnusableError
+from napari_hcrf.exchange.importing.geojson import parse_json
+from napari_hcrf.exchange.importing.names import meaning
+from napari_hcrf.exchange.importing.outline import Outline, Placement, UnusableError
+from napari_hcrf.exchange.importing.wsinfer import parse_tiles
 from napari_hcrf.exchange.importing.xml_outlines import parse_xml
 from napari_hcrf.geometry import Shape
+from napari_hcrf.review.known import Known
 
-JSON_SUFFIXES = (".geojson", ".json")
-OUTLINE_SUFFIXES = (*JSON_SUFFIXES, ".xml", ".ndpa", ".svg")
+_PARSERS = {
+    **dict.fromkeys((".geojson", ".json"), parse_json),
+    **dict.fromkeys((".xml", ".annotations", ".ndpa", ".svg"), parse_xml),
+    ".csv": parse_tiles,
+}
+OUTLINE_SUFFIXES = (*_PARSERS, ".gz", ".zip")
 
 MAX_BYTES = 200_000_000
 MAX_TOKENS = 12_000_000
@@ -24,18 +34,19 @@ def read_outlines(path: str | os.PathLike[str], placement: Placement) -> list[Ou
     """Every outline in a file, in level-0 pixels."""
     path = Path(path)
     try:
-        with path.open("rb") as file, np.errstate(all="ignore"):
-            data = file.read(MAX_BYTES + 1)
-            if not data.strip():
-                raise UnusableError("is empty")
-            if len(data) > MAX_BYTES or len(data) - len(data.translate(None, b"[{<,=")) > MAX_TOKENS:
-                raise UnusableError("is too large: the limits are 200 MB and about 3 million points")
-            parsed = (
-                parse_geojson(data) if path.suffix.lower() in JSON_SUFFIXES else parse_xml(data, placement)
-            )
+        suffix, data = _contents(path)
+        if not data.strip():
+            raise UnusableError("is empty")
+        counted = b",;\t|\r\n" if suffix == ".csv" else b"[{<,="
+        if len(data) > MAX_BYTES or len(data) - len(data.translate(None, counted)) > MAX_TOKENS:
+            raise UnusableError("is too large: the limits are 200 MB and about 3 million points")
+        with np.errstate(all="ignore"):
             return [
-                item._replace(predicted=True) if item.label == PREDICTED_CLASS else item for item in parsed
+                item._replace(predicted=True) if meaning(item.label) == Known.MODEL_TUMOUR else item
+                for item in _PARSERS.get(suffix, parse_json)(data, placement)
             ]
+    except (EOFError, NotImplementedError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+        raise ExchangeError(f"{path.name} is damaged, or is not compressed as its name says.") from error
     except OSError as error:
         raise ExchangeError(f"{path} cannot be read: {error.strerror}.") from error
     except UnusableError as error:
@@ -53,6 +64,28 @@ def read_outlines(path: str | os.PathLike[str], placement: Placement) -> list[Ou
         shapely.errors.GEOSException,
     ) as error:
         raise ExchangeError(f"{path.name} is damaged, or is not laid out as outlines are.") from error
+
+
+def _contents(path: Path) -> tuple[str, bytes]:
+    """The suffix that tells the format, and the bytes up to just past the limit."""
+    suffix = path.suffix.lower()
+    if suffix != ".zip":
+        with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
+            return Path(path.stem).suffix.lower() if suffix == ".gz" else suffix, file.read(MAX_BYTES + 1)
+    with zipfile.ZipFile(path) as archive:
+        members = [
+            (name.suffix.lower(), member)
+            for member in archive.infolist()
+            if (name := Path(member.filename)).suffix.lower() in _PARSERS and not name.name.startswith(".")
+        ]
+        if len(members) != 1:
+            raise UnusableError(f"holds {len(members)} files of outlines. Unpack it, and import one")
+        ((suffix, member),) = members
+        # The other methods unpack without limit.
+        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise UnusableError("has a password or an unusual compression. Unpack it first")
+        with archive.open(member) as packed:
+            return suffix, packed.read(MAX_BYTES + 1)
 
 
 def refuse_off_slide(outlines: list[Outline], shape: Shape, name: str) -> None:

@@ -1,4 +1,4 @@
-"""The XML dialects: ASAP, Aperio ImageScope, Hamamatsu NDPA, and SVG polygons."""
+"""The XML dialects: ASAP, Aperio ImageScope and HALO, Hamamatsu NDPA, and SVG polygons."""
 
 import re
 from collections.abc import Iterator
@@ -9,13 +9,17 @@ import numpy as np
 import shapely
 from defusedxml import DefusedXmlException, ElementTree
 
+from napari_hcrf.exchange.importing.names import meaning
 from napari_hcrf.exchange.importing.outline import (
     UNCLASSIFIED,
     Outline,
     Placement,
     UnusableError,
     ellipse,
+    label_of,
+    number,
     polygon,
+    rectangle,
     refuse_tangles,
 )
 
@@ -39,7 +43,7 @@ def parse_xml(data: bytes, placement: Placement) -> Iterator[Outline]:
         element.tag = element.tag.rpartition("}")[2]
     parsers = {"ASAP_Annotations": _asap, "Annotations": _imagescope, "annotations": _ndpa, "svg": _svg}
     if root.tag not in parsers:
-        raise UnusableError("is XML, but not from ASAP, ImageScope or NDP.view")
+        raise UnusableError("is XML, but not from ASAP, ImageScope, HALO or NDP.view")
     return parsers[root.tag](root, placement)
 
 
@@ -47,69 +51,66 @@ def _refuse_declaration(*_: object) -> NoReturn:
     raise UnusableError("declares XML entities or defaults, which are not read")
 
 
-def _number(text: str | None) -> float:
-    """These tools write decimals as the computer's language does, and never group thousands."""
-    try:
-        return float((text or "").replace(",", "."))
-    except ValueError as error:
-        raise UnusableError(f"has the coordinate {(text or '')[:20]!r}, which is not a number") from error
-
-
 def _on_slide(points: list[Element], placement: Placement) -> np.ndarray:
-    corners = [(_number(point.get("X")), _number(point.get("Y"))) for point in points]
+    corners = [(number(point.get("X")), number(point.get("Y"))) for point in points]
     return np.reshape(corners, (-1, 2)) - placement.origin[::-1]
 
 
 def _asap(root: Element, placement: Placement) -> Iterator[Outline]:
+    parents = {each.get("Name"): each.get("PartOfGroup") for each in root.iterfind("AnnotationGroups/Group")}
     for annotation in root.iterfind("Annotations/Annotation"):
         points = sorted(
             annotation.iterfind("Coordinates/Coordinate"), key=lambda point: int(point.get("Order", 0))
         )
         is_area = annotation.get("Type", "").strip() not in ("Dot", "PointSet", "Measurement")
         area = polygon(_on_slide(points, placement) if is_area else [])
-        group, name = annotation.get("PartOfGroup", "").strip(), annotation.get("Name", "").strip()
-        if group not in ("", "None"):
-            yield Outline(area, group, is_class=True)
-        else:
-            yield Outline(area, UNCLASSIFIED if re.fullmatch(r"(Annotation \d+)?", name) else name)
+        group = annotation.get("PartOfGroup")
+        label = label_of([group], [annotation.get("Name")], [parents.get(group)])
+        yield Outline(area, label, colour=annotation.get("Color", "").lower())
 
 
 def _imagescope(root: Element, placement: Placement) -> Iterator[Outline]:
-    """A layer is a class, and its negative regions are holes in its other regions."""
+    """The class may be on the layer or on the region. A layer's negative regions are holes in its others."""
     layers = [layer for layer in root.iterfind("Annotation") if layer.find("Regions/Region") is not None]
-    for number, layer in enumerate(layers, 1):
-        name = _layer_name(layer)
+    for place, layer in enumerate(layers, 1):
+        of_layer = label_of([layer.get("Name"), *_attributes(layer)])
         drawn: dict[bool, list[tuple[shapely.Geometry, str]]] = {True: [], False: []}
         for region in layer.iterfind("Regions/Region"):
             negative = region.get("NegativeROA", "").strip() == "1"
-            drawn[negative].append((_imagescope_area(region, placement), region.get("Text", "").strip()))
+            comments = (comment.get("Body") for comment in region.iterfind("Comments/Comment"))
+            label = label_of([of_layer, *_attributes(region), region.get("Text"), *comments])
+            if label == UNCLASSIFIED and len(layers) > 1:
+                label = f"Layer {layer.get('Id', place)}"
+            drawn[negative].append((_imagescope_area(region, placement), label))
         holes = np.array([area for area, _ in drawn[True]], object)
         if len(holes):
             refuse_tangles([area for area, _ in drawn[True] + drawn[False]])
         tree = shapely.STRtree(holes)
-        for area, text in drawn[False]:
+        for area, label in drawn[False]:
             # A region drawn inside a hole is an island, not a part of the hole.
             cuts = [hole for hole in holes[tree.query(area)] if not hole.contains_properly(area)]
-            label = name or text or (f"Layer {layer.get('Id', number)}" if len(layers) > 1 else UNCLASSIFIED)
-            yield Outline(area.difference(shapely.union_all(cuts)) if cuts else area, label, len(layers) > 1)
+            yield Outline(area.difference(shapely.union_all(cuts)) if cuts else area, label)
 
 
-def _layer_name(layer: Element) -> str:
-    names = [layer.get("Name", "")]
-    for attribute in layer.iterfind("Attributes/Attribute"):
-        names += [attribute.get("Value", ""), attribute.get("Name", "")]
-    return next((name.strip() for name in names if name.strip() not in ("", "Description")), "")
+def _attributes(holder: Element) -> Iterator[str]:
+    """Each attribute's value, or its name if it has none. A region's attributes are named by number."""
+    for attribute in holder.iterfind("Attributes/Attribute"):
+        name, value = attribute.get("Name", "").strip(), attribute.get("Value", "").strip()
+        if name == "Description" or name.isdecimal():
+            yield value
+        else:
+            yield value if meaning(value) and not meaning(name) else ": ".join(filter(None, (name, value)))
 
 
 def _imagescope_area(region: Element, placement: Placement) -> shapely.Geometry:
-    corners, kind = _on_slide(region.findall("Vertices/Vertex"), placement), region.get("Type", "").strip()
-    if len(corners) == 2 and kind == "2":
+    """HALO writes V for Vertex, and names the types that ImageScope numbers."""
+    points = region.findall("Vertices/Vertex") or region.findall("Vertices/V")
+    corners, kind = _on_slide(points, placement), region.get("Type", "").strip()
+    if len(corners) == 2 and kind in ("2", "Ellipse"):
         return ellipse(corners.mean(axis=0), np.ptp(corners, axis=0) / 2)
-    if len(corners) == 2 and kind == "1":
-        return polygon(
-            [corners[0], (corners[1, 0], corners[0, 1]), corners[1], (corners[0, 0], corners[1, 1])]
-        )
-    return polygon(corners)
+    if len(corners) == 2 and kind in ("1", "Rectangle"):
+        return rectangle(*corners)
+    return polygon([] if kind in ("Ruler", "Pin") else corners)
 
 
 def _ndpa(root: Element, placement: Placement) -> Iterator[Outline]:
@@ -120,17 +121,18 @@ def _ndpa(root: Element, placement: Placement) -> Iterator[Outline]:
     corner = np.array(placement.centre_nm[::-1]) / pixel_nm - np.array(placement.shape[::-1]) / 2
 
     def place(points: list[Element]) -> np.ndarray:
-        places_nm = [(_number(point.findtext("x")), _number(point.findtext("y"))) for point in points]
+        places_nm = [(number(point.findtext("x")), number(point.findtext("y"))) for point in points]
         return np.reshape(places_nm, (-1, 2)) / pixel_nm - corner
 
     for state in root.iterfind("ndpviewstate"):
         for shape in state.iterfind("annotation"):
             if shape.get("type") == "circle":
-                area = ellipse(place([shape]), _number(shape.findtext("radius")) / pixel_nm)
+                area = ellipse(place([shape]), number(shape.findtext("radius")) / pixel_nm)
             else:
                 is_line = shape.findtext("closed", "").strip() == "0"
                 area = polygon([] if is_line else place(shape.findall("pointlist/point")))
-            yield Outline(area, state.findtext("title", "").strip() or UNCLASSIFIED)
+            label = label_of([state.findtext("title")], [state.findtext("details")])
+            yield Outline(area, label, colour=shape.get("color", "").lower())
 
 
 def _svg(root: Element, placement: Placement) -> Iterator[Outline]:
@@ -139,21 +141,21 @@ def _svg(root: Element, placement: Placement) -> Iterator[Outline]:
     corner, size = (page[:2], page[2:]) if len(page) == 4 else (np.zeros(2), np.array(placement.shape[::-1]))
     if not placement.fits((size[1], size[0])):
         raise UnusableError(f"is {size[0]:g} × {size[1]:g}, which is not the shape of this image")
-    for shape in _svg_polygons(root):
-        yield Outline(
-            polygon(
-                (_numbers(shape.get("points", "")).reshape(-1, 2) - corner) * placement.shape[::-1] / size
-            )
-        )
+    for shape, label in _svg_polygons(root, UNCLASSIFIED):
+        corners = (_numbers(shape.get("points", "")).reshape(-1, 2) - corner) * placement.shape[::-1] / size
+        paint = (shape.get(name) for name in ("fill", "stroke", "style"))
+        yield Outline(polygon(corners), label, colour=" ".join(filter(None, paint)).lower())
 
 
-def _svg_polygons(group: Element) -> Iterator[Element]:
+def _svg_polygons(group: Element, of_group: str) -> Iterator[tuple[Element, str]]:
     for element in (child for child in group if child.tag not in _SVG_UNSEEN):
         if element.tag in _SVG_REFUSED or element.get("transform"):
             raise UnusableError("holds curves or transforms. Only an SVG's plain polygons can be read")
+        named = re.sub(rf"^{element.tag}\d+$", "", element.get("id", ""))  # as editors number elements
+        label = label_of([element.get("class"), element.findtext("title")], [of_group], [named])
         if element.tag in ("polygon", "polyline"):
-            yield element
-        yield from _svg_polygons(element)
+            yield element, label
+        yield from _svg_polygons(element, label)
 
 
 def _numbers(text: str) -> np.ndarray:
