@@ -14,18 +14,18 @@ import numpy as np
 
 import napari_hcrf
 from napari_hcrf.engine import conclusion
+from napari_hcrf.exchange.datasets import list_dataset
 from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.verdict import decide
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.tissue.finding import survey
-from napari_hcrf_training.data.index import read_folder
 
 FACTORS = (1, 0.5, 0.25, 2, 4)
 PIECE_PX = 1400
 
 
 def fields(folder, random):
-    items = [item for item in read_folder(folder, folder.name, []) if item.split == "val"]
+    items = [item for item in list_dataset(folder, folder.name, []) if item.split == "val"]
     for item in (items[index] for index in random.permutation(len(items))[:30]):
         with open_slide(item.image) as slide:
             mpp, boxes = item.mpp or slide.spacing_um[0], [Box.of(slide.shape)]

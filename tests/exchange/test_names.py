@@ -57,6 +57,7 @@ def features(*stated):
         ({"objectType": "tmaCore", "name": "A-1"}, {}),
         ({"objectType": "tile"}, {"Unclassified tile": None}),
         ({"label": "Benign"}, {"Benign": Mark.BENIGN}),
+        ({"classification": {"color": [0, 0, 255]}}, {"Unnamed class": None}),
         ({"class": 0}, {"0": None}),
         ({"tumor": False}, {"tumor: False": None}),
         ({"metadata": {"ANNOTATION_DESCRIPTION": "ulcer"}}, {"ulcer": None}),

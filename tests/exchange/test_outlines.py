@@ -115,6 +115,7 @@ TANGLE = json.dumps({"type": "Polygon", "coordinates": [np.random.default_rng(0)
         ("a.csv", FILES["tiles.csv"].replace("0.75", "75"), "not from 0 to 1, at line 2"),
         ("a.csv", FILES["tiles.csv"].replace("0.75", "0,75"), "more values"),
         ("a.csv", FILES["tiles.csv"].replace("10,", "1.050,"), "thousands"),
+        ("a.csv", "minx,miny,width,height,prob_notumor\n0,0,9,9,0.1", "no probability of tumour"),
         ("a.xml", "<html/>", "not from ASAP"),
         ("a.xml", FILES["asap.xml"].replace("4e1", "forty"), "'forty'"),
         ("a.svg", FILES["large.svg"].replace("<g>", '<g transform="scale(2)">'), "transforms"),

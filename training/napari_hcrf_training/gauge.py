@@ -16,13 +16,13 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
+from napari_hcrf.exchange.datasets import list_dataset
+from napari_hcrf.exchange.datasets.entry import Entry
 from napari_hcrf.geometry import Box
 from napari_hcrf.models.gauge import PATCH_MPP, PATCH_PX, Gauge, densities_of
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.tissue.finding import survey
-from napari_hcrf_training.data.index import read_folder
-from napari_hcrf_training.data.item import Item
 
 STEPS, BATCH = 9000, 96
 OCTAVES = (-2.0, 3.0)
@@ -33,7 +33,7 @@ Region = tuple[float, list[Image.Image]]
 """The pixel size of a piece of tissue, and the piece at full, half and quarter size."""
 
 
-def regions_of(item: Item, random: np.random.Generator) -> list[Region]:
+def regions_of(item: Entry, random: np.random.Generator) -> list[Region]:
     """A field whole, or pieces from all over a slide's tissue."""
     with open_slide(item.image) as opened:
         slide = opened.scaled(Settings(mpp=item.mpp, force_mpp=item.mpp is not None))
@@ -89,7 +89,7 @@ def fit(folders: list[Path]) -> Gauge:
     torch.manual_seed(0)
     by_set: dict[str, list[Region]] = defaultdict(list)
     for folder in folders:
-        items = [item for item in read_folder(folder, folder.name, []) if item.split == "train"]
+        items = [item for item in list_dataset(folder, folder.name, []) if item.split == "train"]
         for index in random.permutation(len(items))[:FIELDS_A_SET]:
             by_set[folder.name] += regions_of(items[index], random)
     sets = list(by_set.values())

@@ -9,12 +9,12 @@ import numpy as np
 from napari_hcrf.engine.plan import SURVEY_MPP
 from napari_hcrf.exchange.datasets.entry import LABELS
 from napari_hcrf.exchange.importing.classes import classes_named, listed, unanswered
-from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, NEITHER_GREYS, OVERVIEW, MaskImage
+from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, OVERVIEW, MaskImage
 from napari_hcrf.exchange.importing.outline import Placement
 from napari_hcrf.exchange.importing.outline_file import OutlineFile
 from napari_hcrf.geometry import Box, Pair, centres
 from napari_hcrf.progress import silent
-from napari_hcrf.review.known import UNKNOWN, Known
+from napari_hcrf.review.known import CLASS_GREYS, UNKNOWN, Known
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.slides.tissue.finding import survey
 from napari_hcrf.store.corrections import Corrections
@@ -41,7 +41,7 @@ class Label(IntEnum):
 
 
 _NEITHER = LABELS[Known.DYSPLASIA], LABELS[Known.UNSURE]
-_REVIEWED_GREYS = {0: Mark.BENIGN, UNKNOWN: Mark.NONE, 255: Mark.TUMOUR, **NEITHER_GREYS}
+_REVIEWED_GREYS = {str(grey): Mark(known) for known, grey in CLASS_GREYS.items()} | {str(UNKNOWN): Mark.NONE}
 
 
 def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[str, Mark | None]]:
@@ -54,8 +54,11 @@ def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[s
     else:
         source = OutlineFile(item.mask, Placement.of(slide))
     marks = dict(source.defaults)
-    if item.reviewed and is_image and not source.remark:
-        marks |= {str(grey): mark for grey, mark in _REVIEWED_GREYS.items() if str(grey) in marks}
+    if item.reviewed and is_image:
+        if marks.get("0") is not None:  # which it is not if the mask may be inverted
+            marks["0"] = Mark.BENIGN
+        if marks.keys() <= _REVIEWED_GREYS.keys() and not source.remark:
+            marks = {grey: _REVIEWED_GREYS[grey] for grey in marks}
     marks |= {label: mark for name, mark in item.classes for label in classes_named(name, marks)}
     if unknown := unanswered(marks):
         raise DataError(

@@ -73,10 +73,10 @@ def _feature(
 
 
 def _class_name(classification: Any) -> str:
-    if isinstance(classification, dict):
+    if isinstance(classification, dict) and classification:
         names = classification.get("name") or ": ".join(classification.get("names", ()))
-        return str(names or classification.get("value") or "").strip()
-    return "" if classification is None else str(classification).strip()
+        return str(names or classification.get("value") or "").strip() or "Unnamed class"
+    return "" if classification in (None, {}) else str(classification).strip()
 
 
 def _measurements(properties: Any) -> dict[str, Any]:

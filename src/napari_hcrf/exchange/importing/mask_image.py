@@ -19,7 +19,7 @@ from napari_hcrf.store.stamps import Mark, Stamp
 MASK_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp")
 OVERVIEW = 512, 512
 """The grid, stretched over the slide, on which a mask is judged as a whole."""
-NEITHER_GREYS = {CLASS_GREYS[known]: Mark(known) for known in (Known.DYSPLASIA, Known.UNSURE)}
+_NEITHER_GREYS = {CLASS_GREYS[known]: Mark(known) for known in (Known.DYSPLASIA, Known.UNSURE)}
 
 _OBJECTS = "objects"
 _MOST_VALUES = 100_000
@@ -49,17 +49,17 @@ class MaskImage:
         self.predicted = {"255"} if self._is_exported else set()
         self.is_empty = not drawn and (self._is_exported or str(UNKNOWN) not in self._labels)
         if self._is_exported:
-            meanings = {255: Mark.TUMOUR, **NEITHER_GREYS}
+            meanings = {255: Mark.TUMOUR, **_NEITHER_GREYS}
             self.defaults |= {label: meanings.get(self._labels[label]) for label in drawn}
         elif not drawn and not self.is_empty:
             self.defaults[str(UNKNOWN)] = None
-        elif len(drawn) == 1 and not self.remark and self._labels[drawn[0]] not in NEITHER_GREYS:
+        elif len(drawn) == 1 and not self.remark and self._labels[drawn[0]] not in _NEITHER_GREYS:
             self.remark = self._inversion(overview == self._labels[drawn[0]], glass)
             if not self.remark:
                 self.defaults[drawn[0]] = Mark.TUMOUR
             elif "0" in self.defaults:
                 self.defaults["0"] = None
-        elif len(drawn) > 2 and drawn[-1].isdecimal() and not self.remark:
+        elif len(drawn) > 2 and 0 < self._labels[drawn[-1]] <= 2 * len(drawn):
             self.remark = f"If its values number objects, {drawn[0]}-{drawn[-1]} names them all."
 
     def stamps(self, marks: Marks, progress: OnProgress) -> Iterator[Stamp]:

@@ -48,6 +48,8 @@ def probabilities(measured: Mapping[str, object]) -> dict[str, float]:
 def tile(area: shapely.Geometry, found: dict[str, float], placement: Placement) -> Outline:
     """A prediction of tumour if the tumour classes together reach a half, or else of the likeliest class."""
     tumours = {name: value for name, value in found.items() if _meaning(name) == Known.TUMOUR}
+    if not tumours and all(map(_meaning, found)):
+        raise UnusableError("has no probability of tumour")
     if sum(tumours.values()) >= 0.5:
         label = max(tumours, key=tumours.__getitem__)
     elif (tumours and len(found) - len(tumours) <= 1) or sum(found.values()) < 0.5:
