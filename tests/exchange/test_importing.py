@@ -221,7 +221,7 @@ def test_it_is_the_glass_that_tells_an_inverted_mask(slide_path, set_predictions
         result, tissue = Result.for_slide(tmp_path / "store", slide), np.zeros((240, 360), bool)
     tissue[:, :270] = True
     content = np.where(tissue, TISSUE, GLASS).astype(np.uint16)
-    set_predictions(
+    run = set_predictions(
         result,
         np.zeros_like(content),
         (2.5, 2.5),
@@ -230,6 +230,7 @@ def test_it_is_the_glass_that_tells_an_inverted_mask(slide_path, set_predictions
         tile_px=128,
         content=content,
     )
+    run.note_request(None, None)
     for drawn, mark in ((tissue, Mark.TUMOUR), (~tissue, None)):
         Image.fromarray(drawn).save(tmp_path / "a.png")
         assert Import(result, tmp_path / "a.png").defaults["255"] == mark
