@@ -28,7 +28,7 @@ def test_out_in_and_on_to_a_data_set(hcrf, corrected, corrected_mask, make_resul
     fresh = make_result(0)
     assert hcrf("export", corrected.path, "--format", "geojson", "--out", "a.geojson") == (
         0,
-        "Wrote a.geojson.\n",
+        "Wrote a.geojson. Not reviewed: 99% of the tissue, with 95.7% of the tumour.\n",
     )
     assert "As tumour: 'Tumor'" in hcrf("import", fresh.path, "a.geojson")[1]
     hcrf("export", fresh.path, "--format", "mask", "--out", "m.png")
@@ -94,4 +94,4 @@ def test_faults_end_on_one_sentence(hcrf, corrected, make_result, slide_path):
     status, said = hcrf("export", slide_path, "--format", "mask", "--out", "m.png")
     assert status == 1 and "is not a result" in said
     status, said = hcrf("export", corrected.path, make_result().path, "--format", "mask", "--out", "m.png")
-    assert (status, said) == (2, "The mask format takes one result, not 2.\n")
+    assert (status, said) == (2, "One mask file takes one result, not 2. Give a new folder as --out.\n")

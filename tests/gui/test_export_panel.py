@@ -61,7 +61,10 @@ def test_export_has_the_last_stroke_and_gains_a_suffix(session, panel, press, tm
     paint(session)
     press(panel.export_button, tmp_path / "case 1.2")
     assert np.count_nonzero(Image.open(tmp_path / "case 1.2.png")) == 100 * 100 + 10 * 10
-    assert session.current.message == ("Wrote case 1.2.png.", False)
+    assert session.current.message == (
+        "Wrote case 1.2.png. Not reviewed: 99% of the tissue, with 99.4% of the tumour.",
+        False,
+    )
 
 
 def test_picture_of_the_view_and_table(session, panel, press, look_at, tmp_path):
@@ -101,8 +104,8 @@ def test_import_asks_about_classes_and_then_feeds_a_data_set(session, panel, pre
 
 
 def test_cancel_writes_nothing(session, panel, wait, tmp_path, monkeypatch):
-    go, export = threading.Event(), export_panel.export
-    monkeypatch.setattr(export_panel, "export", lambda *a, **k: go.wait() and export(*a, **k))
+    go, export = threading.Event(), export_panel.write
+    monkeypatch.setattr(export_panel, "write", lambda *a, **k: go.wait() and export(*a, **k))
     panel.export_to(tmp_path / "out" / "o.png")
     assert not panel.export_button.enabled
     panel.cancel.click()
@@ -127,3 +130,11 @@ def test_the_save_menu_writes_the_whole_result_and_leaves_other_layers_alone(vie
     assert "Carcinoma detected" in (tmp_path / "r.html").read_text(encoding="utf-8")
     viewer.add_labels(np.eye(3, dtype=np.uint8)).save(str(tmp_path / "own.ome.tif"))
     assert np.array_equal(tifffile.imread(tmp_path / "own.ome.tif"), np.eye(3))
+
+
+def test_a_folder_of_only_my_marks(session, panel, press, tmp_path):
+    paint(session)
+    panel.product.value, panel.only_marks.value = "Mask", True
+    press(panel.folder_button, tmp_path / "masks")
+    assert np.bincount(np.ravel(Image.open(tmp_path / "masks/a.png")))[[128, 255]].tolist() == [239_900, 100]
+    assert "1 of them have tissue that is not reviewed" in session.current.message[0]

@@ -21,12 +21,18 @@ Results = Annotated[
     list[Path], typer.Argument(metavar="RESULT...", help="Results that classify wrote, or folders of them.")
 ]
 SlideOption = Annotated[Path | None, typer.Option(help="The slide, if it has moved since it was classified.")]
+SceneOption = Annotated[
+    int | None,
+    typer.Option(help="For GeoJSON and a slide with several scenes: which, from 1; 0 is all in place."),
+]
 
 
 def export(
     results: Results,
-    format: Annotated[str, typer.Option(metavar="|".join(FORMATS), help="Only csv takes several results.")],
-    out: Annotated[Path, typer.Option(help="The file to write; its suffix chooses PNG, TIFF and so on.")],
+    format: Annotated[str, typer.Option(metavar="|".join(FORMATS), help="What to write.")],
+    out: Annotated[
+        Path, typer.Option(help="The file, whose suffix chooses PNG, TIFF and so on; or a new folder.")
+    ],
     style: Annotated[Style, typer.Option(help="How an overlay is drawn.")] = "heat-map",
     region: Annotated[
         tuple[int, int, int, int] | None,
@@ -38,37 +44,57 @@ def export(
         str | None, typer.Option(metavar="KEY", help="Another finished run; see hcrf runs.")
     ] = None,
     cases: CasesOption = None,
+    only_marks: Annotated[
+        bool, typer.Option("--only-marks", help="Leave the model out of a mask or outlines.")
+    ] = False,
+    suffix: Annotated[str | None, typer.Option(help="That of the files in a folder, such as .png.")] = None,
+    scene: SceneOption = None,
 ) -> None:
-    """Write a result, with a reader's corrections, for other tools."""
-    from napari_hcrf.exchange.export import export as write
+    """Write results, with a reader's corrections, for other tools.
+
+    Several results make one csv table, or else a folder with a file for each slide.
+    """
+    from napari_hcrf.exchange.export import write
+    from napari_hcrf.exchange.export.folder import export_folder
     from napari_hcrf.exchange.table import write_csv
     from napari_hcrf.geometry import Box
+    from napari_hcrf.review.reading import Reading
     from napari_hcrf.store.result import find_results
 
     found = find_results(results)
-    if format != "csv" and len(found) > 1:
-        raise SettingsError(f"The {format} format takes one result, not {len(found)}.")
-    if run is not None and len(found) > 1:
-        raise SettingsError("--run takes one result.")
+    is_file = format not in FORMATS or format == "csv" or out.suffix.lower() in FORMATS[format].suffixes
+    to_folder = not is_file and (found != results or len(found) > 1 or suffix is not None)
+    if format != "csv" and len(found) > 1 and not to_folder:
+        raise SettingsError(
+            f"One {format} file takes one result, not {len(found)}. Give a new folder as --out."
+        )
+    if (to_folder or len(found) > 1) and (run or region or scene is not None):
+        raise SettingsError("--run, --region and --scene take one result and one file.")
     if cases is not None and format != "csv":
         raise SettingsError("--cases is for the csv format.")
     box = Box.of((region[3], region[2])).shift(region[1], region[0]) if region else None
+    files, words = [], ""
     with opened_slide(slide) as opened, share_bar("Exporting") as progress:
-        if len(found) > 1 or cases is not None:
-            caveat = write_csv(found, out, progress, reader=reader, run=run, slide=opened, cases=cases)
-        else:
-            caveat = write(
-                found[0],
+        if to_folder:
+            files = export_folder(
+                found,
                 format,
                 out,
+                suffix=suffix,
                 reader=reader,
-                run=run,
-                slide=opened,
-                box=box,
+                only_marks=only_marks,
                 style=style,
                 progress=progress,
             )
-    typer.echo(f"Wrote {out}. {caveat}".strip())
+        elif len(found) > 1 or cases is not None:
+            words = write_csv(found, out, progress, reader=reader, run=run, slide=opened, cases=cases)
+        else:
+            reading = Reading(found[0], opened, reader, run, only_marks)
+            words = write(reading, format, out, scene=scene, box=box, style=style, progress=progress)
+    for file in files:
+        typer.echo(f"{file.name}: {'not written. ' * file.failed}{file.words or 'written.'}", err=file.failed)
+    typer.echo(f"Wrote {out}. {words}".strip())
+    raise typer.Exit(int(any(file.failed for file in files)))
 
 
 def dataset(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_hcrf.cli.common import ReaderOption
-from napari_hcrf.cli.exchange import SlideOption, opened_slide, share_bar
+from napari_hcrf.cli.exchange import SceneOption, SlideOption, opened_slide, share_bar
 from napari_hcrf.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def import_annotation(
     undo: Annotated[
         bool, typer.Option("--undo", help="Take back the latest import, or the latest of ANNOTATION.")
     ] = False,
+    scene: SceneOption = None,
     slide: SlideOption = None,
     reader: ReaderOption = None,
 ) -> None:
@@ -52,7 +53,7 @@ def import_annotation(
         raise SettingsError("Give the file to import, or --undo.")
     with opened_slide(slide) as opened:
         with share_bar("Reading") as progress:
-            pending = Import(result, annotation, opened, progress, reader)
+            pending = Import(result, annotation, opened, progress, reader, scene)
         marks: Marks = pending.choose(**{word: names or () for word, names in named.items()})
         if not preview and _is_on_terminal():
             marks = _asked(pending, marks)

@@ -19,6 +19,7 @@ class Format(NamedTuple):
     kinds: dict[str, tuple[str, ...]]
     """Each kind of file and its suffixes. The first of each is the default."""
     is_picture: bool = False
+    takes_only_marks: bool = False
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -31,13 +32,20 @@ _FLAT = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg")}
 
 FORMATS = {
     "report": Format("Report", "export.report:write_report", {"Web page": (".html", ".htm")}),
-    "overlay": Format("Picture with overlay", "export.overlay_file:write_overlay", _FLAT | TIFFS, True),
-    "geojson": Format(
-        "Outlines for QuPath", "export.outlines:write_geojson", {"GeoJSON": (".geojson", ".json")}
+    "overlay": Format(
+        "Picture with overlay", "export.overlay_file:write_overlay", _FLAT | TIFFS, is_picture=True
     ),
-    "asap": Format("Outlines for ASAP", "export.outlines:write_asap", {"XML": (".xml",)}),
-    "mask": Format("Mask", "export.masks:write_mask", _RASTERS, True),
-    "probability": Format("Probability", "export.masks:write_probability", _RASTERS, True),
+    "geojson": Format(
+        "Outlines for QuPath",
+        "export.outlines:write_geojson",
+        {"GeoJSON": (".geojson", ".json")},
+        takes_only_marks=True,
+    ),
+    "asap": Format(
+        "Outlines for ASAP", "export.outlines:write_asap", {"XML": (".xml",)}, takes_only_marks=True
+    ),
+    "mask": Format("Mask", "export.masks:write_mask", _RASTERS, is_picture=True, takes_only_marks=True),
+    "probability": Format("Probability", "export.masks:write_probability", _RASTERS, is_picture=True),
     "csv": Format("Table of the listed slides", "table:write_row", {"CSV": (".csv",)}),
 }
 

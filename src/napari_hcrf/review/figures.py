@@ -69,6 +69,7 @@ class Measures:
     unsure_area_mm2: float
     reviewed_area_mm2: float
     """Tissue that has the reader's mark."""
+    unreviewed_tumour_area_mm2: float
     fragment_numbers: np.ndarray
     lattice: Lattice
 

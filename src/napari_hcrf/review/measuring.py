@@ -36,6 +36,8 @@ class _Sums(NamedTuple):
     dysplasia: np.ndarray
     unsure: np.ndarray
     reviewed: np.ndarray
+    confirmed: np.ndarray
+    """The part of `tumour` that is the reader's."""
 
 
 class Measurer:
@@ -58,8 +60,10 @@ class Measurer:
         blocks = filter(None, map(self._lattice.block_at, excluded))
         left_out = {int(numbers[block]) for block in blocks} - {0}
         is_readers = has_marks or bool(left_out) or threshold != self._layout.threshold
-        tissue, tumour, dysplasia, unsure, reviewed = (
-            self._by_part(numbers, sums.tissue, sums.tumour, sums.dysplasia, sums.unsure, sums.reviewed)
+        tissue, tumour, dysplasia, unsure, reviewed, confirmed = (
+            self._by_part(
+                numbers, sums.tissue, sums.tumour, sums.dysplasia, sums.unsure, sums.reviewed, sums.confirmed
+            )
             * self._pixel_mm2
         )
         counted = np.array([fragment.number not in left_out for fragment in fragments], bool)
@@ -79,6 +83,7 @@ class Measurer:
             float(dysplasia[counted].sum()),
             float(unsure[counted].sum()),
             float(reviewed[counted].sum()),
+            float((tumour - confirmed)[counted].sum()),
             numbers,
             self._lattice,
         )
@@ -121,6 +126,7 @@ class Measurer:
                 "dysplasia": (known == Known.DYSPLASIA.value) & tissue,
                 "unsure": (known == Known.UNSURE.value) & tissue,
                 "reviewed": reviewed & tissue,
+                "confirmed": (known == Known.TUMOUR.value) & tissue,
             }
         block = self._lattice.block_px
         for name, sums in self._sums._asdict().items():

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -13,6 +13,7 @@ from napari_hcrf.errors import SlideError
 from napari_hcrf.geometry import Box, Step
 from napari_hcrf.hcrf.summary import FLAW_WORDS, REASON_WORDS, RESEARCH_USE, Summary
 from napari_hcrf.review.figures import Measures
+from napari_hcrf.review.known import Known
 from napari_hcrf.review.measuring import Measurer
 from napari_hcrf.review.planes import Plane
 from napari_hcrf.review.predictions import Predictions
@@ -29,6 +30,7 @@ from napari_hcrf.store.stamps import touching
 AnyResult = Result | str | os.PathLike[str]
 Coverage = Literal["complete", "region", "unfinished", "not-classified"]
 
+NOT_REVIEWED = "Not reviewed:"
 LOST_TILES = "Some of the stored predictions are missing, and count as not analysed. Classify again."
 _CAVEATS: dict[Coverage, str] = {
     "region": "Only part of this slide was analysed. Nothing is known about the rest.",
@@ -43,10 +45,18 @@ def threshold_of(run: Run | None, opinion: Opinion) -> float:
 
 
 class Reading:
-    """`slide` is needed only when the result's record does not lead to it. `run` is a finished run's key."""
+    """`slide` is needed only when the result's record does not lead to it. `run` is a finished run's key.
+
+    With `only_marks`, its pictures show nothing as known but the reader's classes.
+    """
 
     def __init__(
-        self, result: AnyResult, slide: Slide | None = None, reader: str | None = None, run: str | None = None
+        self,
+        result: AnyResult,
+        slide: Slide | None = None,
+        reader: str | None = None,
+        run: str | None = None,
+        only_marks: bool = False,
     ) -> None:
         self.result = Result(result.path if isinstance(result, Result) else result)
         self.record, self.run = self.result.record, self.result.run(run)
@@ -67,7 +77,7 @@ class Reading:
         self.requests = self.run.record.requests if self.run else ()
         self.summary: Summary | None = self.run.summary() if self.run else None
         self.bounds = Box.of(self.record.shape)
-        self._slide = slide
+        self.given_slide, self.only_marks = slide, only_marks
 
     @property
     def coverage(self) -> Coverage:
@@ -96,7 +106,26 @@ class Reading:
     @property
     def notice(self) -> str:
         """What every export says of itself."""
-        return f"{self.caveat} {RESEARCH_USE}".strip()
+        return " ".join(filter(None, (self.caveat, self.unreviewed_note, RESEARCH_USE)))
+
+    @cached_property
+    def unreviewed_note(self) -> str:
+        """How much of the tissue, and of the tumour shown, the reader has not marked."""
+        if self._measurer is None or not (found := self._measurer.measure(self.threshold)).fragments:
+            return ""
+        tissue, tumour = found.reader.tissue_area_mm2, found.unreviewed_tumour_area_mm2
+        if (share := 1 - found.reviewed_area_mm2 / tissue) < 1e-6:
+            return "All the analysed tissue has been reviewed."
+        # Rounding must not make a little read as none, or nearly all as all.
+        percent = min(max(round(100 * share), 1), 99 if found.reviewed_area_mm2 else 100)
+        words = f"{NOT_REVIEWED} {percent}% of the tissue"
+        if self.only_marks:
+            return f"{words}, which is left unknown."
+        return (
+            f"{words}, with {100 * tumour / found.reader.tumour_area_mm2:.3g}% of the tumour."
+            if tumour
+            else f"{words}."
+        )
 
     @cached_property
     def readers(self) -> list[str]:
@@ -135,6 +164,10 @@ class Reading:
         self, values: np.ndarray | None = None, shade: Callable[[Maps], np.ndarray] | None = None
     ) -> Plane:
         """The slide as a picture; by default, of `Known` itself."""
+        if self.only_marks:
+            values = np.arange(256, dtype=np.uint8) if values is None else values.copy()
+            values[Known.MODEL_TUMOUR] = values[Known.NOT_ANALYSED]
+            return Plane(None, self.threshold, self.corrections, values)
         return Plane(self._predictions, self.threshold, self.corrections, values, shade)
 
     def known(self, box: Box, step: Step = 1) -> np.ndarray:
@@ -143,9 +176,16 @@ class Reading:
 
     def measure(self) -> Measures | None:
         """None for a slide that has no run."""
-        if self._predictions is None:
-            return None
-        return Measurer(self._predictions, self.corrections).measure(self.threshold, self.opinion.excluded)
+        return self._measurer.measure(self.threshold, self.opinion.excluded) if self._measurer else None
+
+    def stored_layout(self) -> tuple[int, tuple[Box, ...]]:
+        """The orientation that was applied to the slide's stored pixels, and its scenes."""
+        if self.record.orientation is not None:
+            return self.record.orientation, tuple(Box(*box) for box in self.record.scenes)
+        # An older result does not say, and its slide may be gone.
+        with suppress(SlideError), self.slide() as slide:
+            return slide.orientation, slide.scenes
+        return 1, ()
 
     def is_marked(self, box: Box) -> bool:
         """Whether a mark may touch this level-0 box."""
@@ -153,8 +193,8 @@ class Reading:
 
     @contextmanager
     def slide(self) -> Iterator[Slide]:
-        if self._slide is not None:
-            yield self._checked(self._slide)
+        if self.given_slide is not None:
+            yield self._checked(self.given_slide)
             return
         if self.record.path is None:
             raise SlideError(f"{self.record.name} is not a file. Export from napari, or give the slide.")
@@ -173,6 +213,10 @@ class Reading:
     @cached_property
     def _predictions(self) -> Predictions | None:
         return Predictions(self.run) if self.run else None
+
+    @cached_property
+    def _measurer(self) -> Measurer | None:
+        return Measurer(self._predictions, self.corrections) if self._predictions else None
 
     @cached_property
     def _index(self) -> np.ndarray:

@@ -36,6 +36,9 @@ class SlideRecord(Record):
     shape: Shape
     origin: Shape = (0, 0)
     """The corner of the scanned area, in the file's uncropped pixels."""
+    orientation: int | None = None
+    """The EXIF orientation that was applied to the stored pixels. Not recorded in version 1."""
+    scenes: tuple[tuple[int, int, int, int], ...] = ()
     spacing_um: Pair | None
     scale_source: ScaleSource | None
     current_run: str | None = None

@@ -65,6 +65,8 @@ class Result:
             fingerprint=slide.fingerprint,
             shape=slide.shape,
             origin=slide.origin,
+            orientation=slide.orientation,
+            scenes=slide.scenes,
             spacing_um=slide.spacing_um,
             scale_source=slide.scale_source,
         )

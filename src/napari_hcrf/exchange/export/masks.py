@@ -38,7 +38,8 @@ def probability_plane(reading: Reading) -> Plane:
 
 def _write(order: Order, plane: Plane, name: str, meaning: str) -> None:
     out, record = order.out, order.reading.record
-    meanings = "; ".join([meaning, *(f"{grey} is {words}" for grey, words in _RESERVED.items())])
+    greys = _RESERVED | ({UNKNOWN: "not marked"} if order.reading.only_marks else {})
+    meanings = "; ".join([meaning, *(f"{grey} is {words}" for grey, words in greys.items())])
     picture = Picture(
         plane.read, record.shape, record.spacing_um, name, f"{meanings}. {order.reading.notice}"
     )

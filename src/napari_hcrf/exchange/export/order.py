@@ -20,6 +20,7 @@ class Order:
     progress: OnProgress
     box: Box | None
     style: Style
+    scene: int | None
 
     @contextmanager
     def text_file(self) -> Iterator[TextIO]:

@@ -13,6 +13,7 @@ from napari_hcrf.exchange.export.order import Order
 from napari_hcrf.exchange.export.tracing import sample, trace, without_holes
 from napari_hcrf.exchange.importing.names import PREDICTED_CLASS
 from napari_hcrf.exchange.palette import COLOURS
+from napari_hcrf.exchange.qupath_frame import QuPathFrame
 from napari_hcrf.progress import OnProgress, part
 from napari_hcrf.review.known import Known
 from napari_hcrf.review.reading import Reading
@@ -28,23 +29,25 @@ CLASSES = {
 
 
 def write_geojson(order: Order) -> None:
+    frame = QuPathFrame.of(order.reading.record.shape, *order.reading.stored_layout(), order.scene)
     with order.text_file() as file:
-        _write_geojson(order.reading, file, order.progress)
+        _write_geojson(order.reading, frame, file, order.progress)
 
 
-def _write_geojson(reading: Reading, file: TextIO, progress: OnProgress) -> None:
+def _write_geojson(reading: Reading, frame: QuPathFrame, file: TextIO, progress: OnProgress) -> None:
     regions = trace(reading, part(progress, 0, 0.7))
     probability = probability_plane(reading)
 
     def features() -> Iterator[dict[str, Any]]:
         for done, (kind, polygon) in enumerate(regions):
             progress(0.7 + 0.3 * done / len(regions))
-            measured = {}
-            if spacing_um := reading.record.spacing_um:
-                measured["Area mm^2"] = float(f"{polygon.area * spacing_um[0] * spacing_um[1] / 1e6:.6g}")
-            if kind == Known.MODEL_TUMOUR:
-                measured["Mean probability"] = round(float(sample(probability, polygon).mean()) / 255, 2)
-            yield _feature(polygon, CLASSES[kind], COLOURS[kind], measured)
+            for shown in frame.from_slide(polygon):
+                measured = {}
+                if spacing_um := reading.record.spacing_um:
+                    measured["Area mm^2"] = float(f"{shown.area * spacing_um[0] * spacing_um[1] / 1e6:.6g}")
+                if kind == Known.MODEL_TUMOUR:
+                    measured["Mean probability"] = round(float(sample(probability, polygon).mean()) / 255, 2)
+                yield _feature(shown, CLASSES[kind], COLOURS[kind], measured)
 
     _write_features(features(), reading.notice, file)
 
@@ -85,7 +88,9 @@ def _comment(text: str) -> str:
 def _feature(
     geometry: shapely.Polygon, label: str, colour: str, measurements: Mapping[str, float]
 ) -> dict[str, Any]:
-    rings = [shapely.get_coordinates(ring).astype(int).tolist() for ring in shapely.get_rings(geometry)]
+    rings = [
+        shapely.get_coordinates(ring).round().astype(int).tolist() for ring in shapely.get_rings(geometry)
+    ]
     return {
         "type": "Feature",
         "geometry": {"type": "Polygon", "coordinates": rings},

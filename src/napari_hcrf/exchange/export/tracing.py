@@ -11,7 +11,7 @@ from napari_hcrf.exchange import palette
 from napari_hcrf.geometry import Box, uniform_value
 from napari_hcrf.geometry.raster import Raster, bounds
 from napari_hcrf.progress import OnProgress
-from napari_hcrf.review.known import Known
+from napari_hcrf.review.known import CLASSES, Known, table
 from napari_hcrf.review.planes import Plane
 from napari_hcrf.review.reading import Reading
 
@@ -27,7 +27,9 @@ class Traced(NamedTuple):
 
 def trace(reading: Reading, progress: OnProgress) -> list[Traced]:
     """Every connected region of one kind, from the top of the slide down."""
-    kinds = reading.plane(palette.OUTLINED)
+    kinds = reading.plane(
+        table({known: known for known in CLASSES}) if reading.only_marks else palette.OUTLINED
+    )
     whole: list[Traced] = []
     cut: dict[Known, list[shapely.Polygon]] = defaultdict(list)
     for box in reading.bounds.tiles(_WINDOW_PX):

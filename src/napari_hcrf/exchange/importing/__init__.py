@@ -53,15 +53,17 @@ def import_annotation(
     unsure: Collection[str] = (),
     skip: Collection[str] = (),
     preview: bool = False,
+    scene: int | None = None,
     reader: str | None = None,
     slide: Slide | None = None,
     progress: OnProgress = silent,
 ) -> str:
     """Import the classes that are named, or else all but `skip` by their known names, and say what was taken.
 
-    Raises `UnknownClassError` if that leaves a class in doubt. A `preview` stores nothing.
+    Raises `UnknownClassError` if that leaves a class in doubt. A `preview` stores nothing. `scene` is the one
+    that JSON outlines were drawn on, for a slide with several.
     """
-    pending = Import(result, annotation, slide, part(progress, 0, 0.4), reader)
+    pending = Import(result, annotation, slide, part(progress, 0, 0.4), reader, scene)
     marks = pending.choose(tumour=tumour, benign=benign, dysplasia=dysplasia, unsure=unsure, skip=skip)
     return (pending.preview if preview else pending.apply)(marks, part(progress, 0.4, 0.6))
 
@@ -88,13 +90,14 @@ class Import:
         slide: Slide | None = None,
         progress: OnProgress = silent,
         reader: str | None = None,
+        scene: int | None = None,
     ) -> None:
         self.path = Path(path)
         suffix = self.path.suffix.lower()
         if suffix not in IMPORT_SUFFIXES:
             raise ExchangeError(f"{self.path.name} is not an annotation file: {', '.join(IMPORT_SUFFIXES)}.")
         self._reading = Reading(result, slide, reader)
-        placement = _placement(self._reading, hamamatsu=suffix == ".ndpa")
+        placement = _placement(self._reading, hamamatsu=suffix == ".ndpa")._replace(scene=scene)
         self._source: MaskImage | OutlineFile
         if suffix in MASK_SUFFIXES:
             self._source = MaskImage(self.path, placement, progress, self._glass)
@@ -177,6 +180,6 @@ class Import:
 
 def _placement(reading: Reading, hamamatsu: bool) -> Placement:
     if not hamamatsu:
-        return Placement(reading.record.shape, reading.record.origin)
+        return Placement(reading.record.shape, reading.record.origin, None, None, *reading.stored_layout())
     with reading.slide() as slide:
         return Placement.of(slide)

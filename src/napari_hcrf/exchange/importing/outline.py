@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import ArrayLike
 
 from napari_hcrf.exchange.importing.names import meaning
-from napari_hcrf.geometry import Pair, Shape
+from napari_hcrf.geometry import Box, Pair, Shape
 from napari_hcrf.geometry.raster import edges
 from napari_hcrf.slides.slide import Slide
 
@@ -30,6 +30,10 @@ class Placement(NamedTuple):
     spacing_um: Pair | None = None
     centre_nm: Pair | None = None
     """Where a Hamamatsu scan's centre lies on the glass, down and across."""
+    orientation: int = 1
+    scenes: tuple[Box, ...] = ()
+    scene: int | None = None
+    """The one that JSON outlines were drawn on, from 1."""
 
     @classmethod
     def of(cls, slide: Slide) -> "Placement":
@@ -37,7 +41,9 @@ class Placement(NamedTuple):
         down, across = (slide.properties.get(key) for key in keys)
         centre_nm = (float(down), float(across)) if down and across else None
         # The file's own pixel size, not one that a user gave, is what the viewer converted with.
-        return cls(slide.shape, slide.origin, slide.source.spacing_um, centre_nm)
+        return cls(
+            slide.shape, slide.origin, slide.source.spacing_um, centre_nm, slide.orientation, slide.scenes
+        )
 
     def fits(self, shape: Pair) -> bool:
         """Whether a picture of this size is the whole slide at some scale, give or take rounding."""

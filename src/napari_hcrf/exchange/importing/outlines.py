@@ -15,6 +15,7 @@ from napari_hcrf.exchange.importing.names import meaning
 from napari_hcrf.exchange.importing.outline import Outline, Placement, UnusableError
 from napari_hcrf.exchange.importing.wsinfer import parse_tiles
 from napari_hcrf.exchange.importing.xml_outlines import parse_xml
+from napari_hcrf.exchange.qupath_frame import QuPathFrame
 from napari_hcrf.geometry import Shape
 from napari_hcrf.review.known import Known
 
@@ -40,10 +41,11 @@ def read_outlines(path: str | os.PathLike[str], placement: Placement) -> list[Ou
         counted = b",;\t|\r\n" if suffix == ".csv" else b"[{<,="
         if len(data) > MAX_BYTES or len(data) - len(data.translate(None, counted)) > MAX_TOKENS:
             raise UnusableError("is too large: the limits are 200 MB and about 3 million points")
+        parse = _PARSERS.get(suffix, parse_json)
         with np.errstate(all="ignore"):
-            return [
+            outlines = [
                 item._replace(predicted=True) if meaning(item.label) == Known.MODEL_TUMOUR else item
-                for item in _PARSERS.get(suffix, parse_json)(data, placement)
+                for item in parse(data, placement)
             ]
     except (EOFError, NotImplementedError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
         raise ExchangeError(f"{path.name} is damaged, or is not compressed as its name says.") from error
@@ -64,6 +66,10 @@ def read_outlines(path: str | os.PathLike[str], placement: Placement) -> list[Ou
         shapely.errors.GEOSException,
     ) as error:
         raise ExchangeError(f"{path.name} is damaged, or is not laid out as outlines are.") from error
+    if parse is not parse_json:
+        return outlines
+    frame = QuPathFrame.of(placement.shape, placement.orientation, placement.scenes, placement.scene)
+    return [item._replace(geometry=frame.to_slide(item.geometry)) for item in outlines]
 
 
 def _contents(path: Path) -> tuple[str, bytes]:

@@ -1,15 +1,17 @@
 """Export a result, import outlines, and write reviewed regions as a data set."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from magicgui.widgets import ComboBox, Container, PushButton, Widget
-from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
+from magicgui.widgets import CheckBox, ComboBox, Container, PushButton, Widget
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
 
 from napari_hcrf.errors import HcrfError, SettingsError
 from napari_hcrf.exchange.dataset import write_dataset
-from napari_hcrf.exchange.export import export
+from napari_hcrf.exchange.export import write
+from napari_hcrf.exchange.export.folder import Exported, export_folder
 from napari_hcrf.exchange.formats import FORMATS, TIFFS
 from napari_hcrf.exchange.importing import IMPORT_SUFFIXES, Import
 from napari_hcrf.exchange.table import write_csv
@@ -30,6 +32,8 @@ from napari_hcrf.gui.panels.parts import (
 from napari_hcrf.gui.session import Session
 from napari_hcrf.progress import OnProgress
 from napari_hcrf.review.blind import withholds_model
+from napari_hcrf.review.reading import NOT_REVIEWED, Reading
+from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.store.result import Result
 
 
@@ -50,6 +54,7 @@ PRODUCTS = {format.title: Product(name, format.kinds) for name, format in FORMAT
     ),
     FULL_SIZE: Product("overlay", TIFFS),
 }
+JSON_SUFFIXES = ".geojson", ".json", ".gz", ".zip"
 THIS_SLIDE, EVERY_SLIDE = "This slide", "All corrected slides"
 
 
@@ -66,8 +71,16 @@ class ExportPanel(Container):
         self.import_button = PushButton(text="Import outlines or a mask…")
         self.source = ComboBox(choices=(THIS_SLIDE, EVERY_SLIDE), tooltip="Which reviewed regions to write.")
         self.dataset_button = PushButton(text="Data set…")
+        self.only_marks = CheckBox(text="Only my marks", tooltip="What you have not marked is left unknown.")
+        self.folder_button = PushButton(text="All listed slides…")
         self._drawing = _row(self.area, self.style)
-        rows = [self.product, self._drawing, self.export_button, self.import_button]
+        rows = [
+            self.product,
+            self._drawing,
+            self.only_marks,
+            _row(self.export_button, self.folder_button),
+            self.import_button,
+        ]
         super().__init__(widgets=[*rows, _row(self.source, self.dataset_button)], labels=False)
         self.margins = 0, 0, 0, 0
         self.bar, self.cancel = progress_bar(), button("Cancel", self.job.cancel)
@@ -78,6 +91,7 @@ class ExportPanel(Container):
             compact(box.native)
         self._buttons = {
             self.export_button: self._ask_export,
+            self.folder_button: self._ask_folder,
             self.import_button: self._ask_import,
             self.dataset_button: self._ask_dataset,
         }
@@ -105,21 +119,44 @@ class ExportPanel(Container):
 
     def export_to(self, out: Path) -> None:
         review, name, style = self._current.review, self.product.value, self.style.value
+        format = PRODUCTS[name].format
         try:
             if name == TABLE:
-                write = partial(
+                work = partial(
                     _write_table, self._listed_results(), [*self._worklist.rows], out, self._current.reader
                 )
             elif review is not None:
-                options = review.export_options()
-                options.update(box=self._box() if name == PICTURE else None, style=style)
-                write = partial(export, review.result.path, PRODUCTS[name].format, out, **options)
+                read = partial(
+                    Reading, review.result.path, only_marks=self._wants_only_marks, **review.export_options()
+                )
+                box = self._box() if name == PICTURE else None
+                scene = self._ask_scene(review) if format == "geojson" else None
+                work = partial(_write_one, read, format, out, scene=scene, box=box, style=style)
             else:
                 return
         except HcrfError as error:
             self._current.say(str(error))
             return
-        self.job.start(lambda progress: f"Wrote {out.name}. {write(progress=progress)}".strip())
+        self.job.start(lambda progress: f"Wrote {out.name}. {work(progress=progress)}".strip())
+
+    def export_all_to(self, out: Path) -> None:
+        product = PRODUCTS[self.product.value]
+        try:
+            results = self._listed_results()
+        except HcrfError as error:
+            self._current.say(str(error))
+            return
+        work = partial(
+            export_folder,
+            filter(None, results),
+            product.format,
+            out,
+            suffix=".ome.tif" if self.product.value == FULL_SIZE else None,
+            reader=self._current.reader,
+            only_marks=self._wants_only_marks,
+            style=self.style.value,
+        )
+        self.job.start(lambda progress: _tell_of_folder(work(progress=progress), results.count(None), out))
 
     def import_from(self, path: Path) -> None:
         if (review := self._current.review) is None:
@@ -132,7 +169,14 @@ class ExportPanel(Container):
             else:
                 ImportDialog(pending, lambda marks: job.start(partial(pending.apply, marks)), window).open()
 
-        job.start(partial(Import, review.result.path, path, review.slide, reader=review.reader), choose)
+        try:
+            scene = self._ask_scene(review) if path.suffix.lower() in JSON_SUFFIXES else None
+        except HcrfError as error:
+            self._current.say(str(error))
+            return
+        job.start(
+            partial(Import, review.result.path, path, review.slide, reader=review.reader, scene=scene), choose
+        )
 
     def dataset_to(self, out: Path) -> None:
         current, review, every = self._current, self._current.review, self.source.value == EVERY_SLIDE
@@ -162,13 +206,11 @@ class ExportPanel(Container):
         verdicts = [row.status.own_verdict for row in self._worklist.rows.values() if row.status.result]
         own = verdicts or [review.opinion.verdict if review else None]
         if any(withholds_model(self._current.blind, verdict) for verdict in own):
-            raise SettingsError(
-                "The table shows the model's verdicts, which are hidden. Give all yours first."
-            )
+            raise SettingsError("That shows the model's work, which is hidden. Give all yours first.")
         return results or ([review.result] if review else [])
 
     def _choose(self, product: str, area: str) -> None:
-        self.product.value, self.area.value = product, area
+        self.product.value, self.area.value, self.only_marks.value = product, area, False
         self._ask_export()
 
     def _ask_export(self) -> None:
@@ -181,6 +223,30 @@ class ExportPanel(Container):
         if chosen:
             known = Path(chosen).suffix.lower() in FORMATS[product.format].suffixes
             self.export_to(self._remembered(chosen if known else chosen + _suffix(chosen_filter)))
+
+    def _ask_folder(self) -> None:
+        name = f"{PRODUCTS[self.product.value].format}s"
+        chosen, _ = QFileDialog.getSaveFileName(self.native, "Name a new folder", self._start_at(name))
+        if chosen:
+            self.export_all_to(self._remembered(chosen))
+
+    def _ask_scene(self, review: SlideReview) -> int | None:
+        """Which scene QuPath's outlines are for; None if there is no choice."""
+        if len(review.slide.scenes) < 2:
+            return None
+        names = [
+            "All scenes in their places",
+            *(f"Scene {n}" for n in range(1, len(review.slide.scenes) + 1)),
+        ]
+        question = "QuPath opens each scene by itself. Which are the outlines for?"
+        name, is_given = QInputDialog.getItem(self.native, "Scene", question, names, 1, False)
+        if not is_given:
+            raise SettingsError("Cancelled.")
+        return names.index(name)
+
+    @property
+    def _wants_only_marks(self) -> bool:
+        return self.only_marks.value and FORMATS[PRODUCTS[self.product.value].format].takes_only_marks
 
     def _ask_import(self) -> None:
         patterns = " ".join(f"*{suffix}" for suffix in IMPORT_SUFFIXES)
@@ -207,6 +273,8 @@ class ExportPanel(Container):
         running, has_slide = self.job.running, self._current.review is not None
         self._drawing.visible = self.product.value in (PICTURE, FULL_SIZE)
         self.area.enabled = self.product.value == PICTURE
+        self.only_marks.visible = FORMATS[PRODUCTS[self.product.value].format].takes_only_marks
+        self.folder_button.visible = self.product.value != TABLE
         self.progress.setVisible(running)
         for pressed in self._buttons:
             ready = has_slide or (pressed is self.export_button and self.product.value == TABLE)
@@ -224,6 +292,22 @@ def _write_table(
         results.count(None),
     )
     return f"It leaves out {missing} of the slides, which have no result. {caveat}" if missing else caveat
+
+
+def _write_one(read: Callable[[], Reading], format: str, out: Path, **options: Any) -> str:
+    return write(read(), format, out, **options)
+
+
+def _tell_of_folder(files: list[Exported], missing: int, out: Path) -> str:
+    failed = [file for file in files if file.failed]
+    unreviewed = sum(NOT_REVIEWED in file.words for file in files)
+    sentences = [
+        f"Wrote {len(files) - len(failed)} file(s) to {out.name}.",
+        f"{unreviewed} of them have tissue that is not reviewed; each says how much." * bool(unreviewed),
+        f"{missing} of the slides have no result." * bool(missing),
+        f"{len(failed)} failed, such as {failed[0].name}: {failed[0].words}" if failed else "",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _row(*widgets: Widget) -> Container:
