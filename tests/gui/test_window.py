@@ -127,7 +127,7 @@ def test_mouse_and_keys_edit_and_review(viewer, cold, store_run, settle, look_at
     for key in "nar":
         press(key)
     assert (mark(210, 210), mark(300, 300), mark(900, 1300)) == (Mark.TUMOUR, Mark.BENIGN, Mark.BENIGN)
-    assert dock.foci.tally.text() == "Foci: 2 of 2 done"
+    assert dock.foci.tally.text() == "Foci: 2 of 2 reviewed"
     assert "With my changes" in dock.opinion.figures.text()
     press("h")
     assert [layer.visible for layer in viewer.layers] == [True, False, False]

@@ -28,7 +28,6 @@ class Comparing(QObject):
         super().__init__(current)
         self._current = current
         self.places: list[Difference] = []
-        self.place: Difference | None = None
         self.opinions: tuple[Opinion, Opinion] | None = None
         """The other reader's, and the consensus's."""
         self._editor: Editor | None = None
@@ -48,6 +47,17 @@ class Comparing(QObject):
     @property
     def pair(self) -> TwoReaders | None:
         return self._current.review.pair if self._current.review else None
+
+    @property
+    def place(self) -> Difference | None:
+        """The one that is being settled."""
+        return self._current.review.difference if self._current.review else None
+
+    @place.setter
+    def place(self, place: Difference | None) -> None:
+        if self._current.review is not None:
+            self._current.review.difference = place
+            self._current.overlays.redraw()
 
     def others(self) -> list[str]:
         """The readers who can be compared with; none while the reading is blind."""

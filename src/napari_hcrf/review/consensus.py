@@ -35,6 +35,12 @@ class Difference:
     number: int = field(compare=False)
     numbers: np.ndarray = field(compare=False, repr=False)
     """On the lattice, the `number` of each block's place, among places where the two say these things."""
+    lattice: Lattice = field(compare=False, repr=False)
+
+    def covers(self, box: Box, step: Step, mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """Which pixels of a box are in this place, given each reader's classes there."""
+        in_blocks = self.lattice.sample(self.numbers, box, step) == self.number
+        return in_blocks & (mine == self.mine.value) & (theirs == self.theirs.value)
 
 
 @dataclass(frozen=True)
@@ -69,14 +75,14 @@ class TwoReaders:
             numbers = lattice.groups(counts > 0, _GAP_MM, np.zeros(lattice.shape, bool))
             areas = np.bincount(numbers[counts > 0], counts[counts > 0]) * self.grid.pixel_mm2
             found += [
-                Difference(Mark(own), Mark(other), box, float(areas[number]), number, numbers)
+                Difference(Mark(own), Mark(other), box, float(areas[number]), number, numbers, lattice)
                 for number, box in enumerate(lattice.boxes(numbers), 1)
             ]
         return sorted(found, key=lambda place: -place.area_mm2)
 
     def settled(self, places: Sequence[tuple[Difference, Mark]]) -> Iterator[Stamp]:
         """The consensus's stamps for some places, each as a class, and for all that both readers agree on."""
-        lattice, step = Lattice.over(self.grid), self.grid.step
+        step = self.grid.step
         for tile in self._tiles():
             mine, theirs, is_open = self.classes(tile, step)
             stamp = mine * ((mine == theirs) & (_CLASS[self.consensus.marks(tile, step)] == 0))

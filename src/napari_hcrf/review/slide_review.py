@@ -11,7 +11,7 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.review import marking
 from napari_hcrf.review.blind import Blind, withholds_model, withholds_readers
-from napari_hcrf.review.consensus import TwoReaders
+from napari_hcrf.review.consensus import Difference, TwoReaders
 from napari_hcrf.review.editor import Editor
 from napari_hcrf.review.figures import Measures
 from napari_hcrf.review.foci import Focus
@@ -41,6 +41,8 @@ class SlideReview:
         self.keeps_to_tissue = True
         self.pair: TwoReaders | None = None
         """This reader and another, while both are shown."""
+        self.difference: Difference | None = None
+        """The place of theirs that is being settled."""
         self.opinion = Opinion()
         self.predictions: Predictions | None = None
         self.measurer: Measurer | None = None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
-from qtpy.QtWidgets import QFrame, QLabel, QWidget
+from qtpy.QtWidgets import QFrame, QWidget
 
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.background import Latest
@@ -88,9 +88,8 @@ class Overview(QFrame):
     def __init__(self, session: Session, canvas: QWidget) -> None:
         super().__init__(canvas)
         self._current, self._canvas, self._wanted = session.current, canvas, False
-        self.map, self.power = Map(session), QLabel()
-        self.power.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.power.setStyleSheet("font-weight: bold")
+        self.map, self.power = Map(session), button("", self._fold, "Fold the map away, or bring it back.")
+        self.power.setStyleSheet("QPushButton {font-weight: bold; padding: 0; background: transparent}")
         self.powers = {
             power: button(f"{power}×", partial(session.current.set_power, power), f"Key {number}")
             for number, power in enumerate(POWERS, 1)
@@ -117,6 +116,10 @@ class Overview(QFrame):
         if event.type() == QEvent.Type.Resize:
             self._place()
         return False
+
+    def _fold(self) -> None:
+        self.map.setVisible(self.map.isHidden())
+        self._place()
 
     def _place(self) -> None:
         self.setVisible(self._wanted and self._current.review is not None)

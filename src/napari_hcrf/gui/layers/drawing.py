@@ -61,7 +61,7 @@ class Drawing:
         self.lines: list[tuple[Known, np.ndarray]] = []
         """Outlines in level-0 pixels, if the style asks for lines."""
         self.predictions, self.threshold, self.summary = review.predictions, review.threshold, review.summary
-        self.pair, self._editor = review.pair, review.editor
+        self.pair, self.difference, self._editor = review.pair, review.difference, review.editor
 
     def draw(self, names: Iterable[str]) -> "Drawing":
         self.layers = {name: OVERLAYS[name].draw(self).astype(np.uint8, copy=False) for name in names}
@@ -132,13 +132,15 @@ def _changes(drawing: Drawing) -> np.ndarray:
 
 
 def _other_reader(drawing: Drawing) -> np.ndarray:
-    """Their outlines, dashed; and hatching where the two differ."""
+    """Their outlines, dashed; and hatching where the two differ, or on the place being settled."""
     if drawing.pair is None:
         return drawing.blank()
-    _, theirs, is_open = drawing.pair.classes(*drawing.window)
+    mine, theirs, is_open = drawing.pair.classes(*drawing.window)
+    if drawing.difference is not None:
+        is_open &= drawing.difference.covers(*drawing.window, mine, theirs)
     rows, columns = np.ogrid[drawing.window.box.slices]
     dashes = near_edges(theirs, _LINE_PX) & (theirs > 0) & ((rows // 5 + columns // 5) % 2 == 0)
-    return np.where(dashes, theirs, (is_open & ((rows + columns) % 8 == 0)) * np.uint8(_DIFFERS))
+    return np.where(dashes, theirs, (is_open & ((rows + columns) % 14 == 0)) * np.uint8(_DIFFERS))
 
 
 def _potential(index: int, drawing: Drawing) -> np.ndarray:

@@ -175,7 +175,8 @@ class FociPanel(QWidget):
         )
         column(
             self,
-            row(self.tally, self.fragments),
+            self.fragments,
+            self.tally,
             self.list,
             row(self.next, self.accept, self.reject, self.revert),
             row(self.reject_rest, self.benign),
@@ -194,7 +195,7 @@ class FociPanel(QWidget):
         review, foci = self._current.review, self._navigator.foci
         self.model.show(review, self._navigator.entries)
         if foci:
-            self.tally.setText(f"Foci: {sum(focus.decided for focus in foci)} of {len(foci)} done")
+            self.tally.setText(f"Foci: {sum(focus.decided for focus in foci)} of {len(foci)} reviewed")
         elif self._navigator.measures and review and review.summary and review.summary.is_assessable:
             self.tally.setText("Foci: none")
         else:

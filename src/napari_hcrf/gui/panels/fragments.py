@@ -19,10 +19,9 @@ class FragmentsPanel(QWidget):
         self.list.setSelectionMode(QListView.SelectionMode.NoSelection)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setSpacing(1)
-        self.list.setFixedHeight(self.fontMetrics().height() + 10)
+        self.list.setFixedHeight(self.fontMetrics().height() + 7)
         self.list.itemClicked.connect(self._on_clicked)
-        self.list.setMinimumWidth(60)
-        column(self, row(QLabel(" Fragments"), self.list))
+        column(self, row(QLabel("Fragments"), self.list))
         self._navigator.measured.connect(self._show)
         self._show()
 

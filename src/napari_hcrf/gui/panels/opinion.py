@@ -41,7 +41,7 @@ class OpinionPanel(QWidget):
         self.note.setFixedHeight(self.fontMetrics().lineSpacing() + 14)
         self.note.textChanged.connect(self._on_typed)
         self.figures = label()
-        self.figures.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
+        self.figures.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
         top = row(self.heading, self.reader)
         top.setStretch(0, 1)
         column(self, top, row(*self.choices.values()), row(self.lauren, self.note), self.figures)
@@ -60,6 +60,10 @@ class OpinionPanel(QWidget):
 
     def _on_chosen(self, verdict: Verdict) -> None:
         self._current.change_opinion(verdict=verdict if self.choices[verdict].isChecked() else None)
+        measures = self._navigator.measures
+        has_tumour = measures and measures.reader.tumour_area_mm2 > measures.unreviewed_tumour_area_mm2 + 1e-9
+        is_at_odds = has_tumour and self.choices["normal"].isChecked()
+        self._current.say("Your verdict is No carcinoma, but you have tumour marked." if is_at_odds else "")
 
     def _on_lauren(self, place: int) -> None:
         self._current.change_opinion(lauren=_LAUREN[place])

@@ -79,10 +79,10 @@ class TwoReadersPanel(QWidget):
             return
         (theirs, consensus), place, name = comparing.opinions, comparing.place, pair.theirs.reader
         lines = [f"{name}: {OWN_WORDS[theirs.verdict].lower()}. {theirs.note[:300]}".strip()]
-        lines.append(f"Dashed outlines are theirs. {len(comparing.places)} hatched place(s) to settle.")
+        lines.append(f"Their outlines are dashed. Places to settle: {len(comparing.places)}.")
         if place is not None:
             mine, other = (mark.name.lower() if mark else "no mark" for mark in (place.mine, place.theirs))
-            lines.append(f"Here, {area_in_words(place.area_mm2)}: you say {mine}, and {name} {other}.")
+            lines.append(f"Hatched, {area_in_words(place.area_mm2)}: you say {mine}, and {name} {other}.")
         self.words.setText("\n".join(lines))
         self.verdict.setCurrentIndex(list(OWN_WORDS).index(consensus.verdict))
         for control in self.classes.values():
