@@ -11,7 +11,9 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.panels import export as export_panel
+from napari_hcrf.gui.panels.asking import FileChooser
 from napari_hcrf.gui.panels.export import IN_VIEW, TABLE, ExportPanel
+from napari_hcrf.gui.panels.ground_truth import GroundTruthPanel
 from napari_hcrf.gui.panels.import_dialog import ImportDialog
 from napari_hcrf.slides.opening import slide_from_array
 from napari_hcrf.store.stamps import Mark, Stamp
@@ -34,7 +36,7 @@ def session(new_session, slide):
 
 @pytest.fixture
 def panel(session):
-    panel = ExportPanel(session)
+    panel = ExportPanel(session, FileChooser())
     yield panel
     panel.native.deleteLater()
 
@@ -46,7 +48,7 @@ def press(panel, wait, monkeypatch):
     def press(button, path):
         for dialog in ("getSaveFileName", "getOpenFileName"):
             monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), "PNG (*.png)"))
-        button.native.click()
+        getattr(button, "native", button).click()
         wait(lambda: not panel.job.running)
 
     return press
@@ -78,6 +80,7 @@ def test_picture_of_the_view_and_table(session, panel, press, look_at, tmp_path)
 
 
 def test_import_asks_about_classes_and_then_feeds_a_data_set(session, panel, press, wait, tmp_path):
+    truth = GroundTruthPanel(session, FileChooser())
     features = [
         {
             "geometry": shapely.box(at, at, at + 9, at + 9).__geo_interface__,
@@ -86,10 +89,10 @@ def test_import_asks_about_classes_and_then_feeds_a_data_set(session, panel, pre
         for at, name in ((0, "Tumor"), (20, "G3"))
     ]
     (tmp_path / "a.json").write_text(json.dumps(features))
-    press(panel.dataset_button, tmp_path / "set")
+    press(truth.dataset_button, tmp_path / "set")
     assert "Nothing has been reviewed" in session.current.message[0]
-    press(panel.import_button, tmp_path / "a.json")
-    dialog = panel.native.findChild(ImportDialog)
+    press(truth.import_button, tmp_path / "a.json")
+    dialog = truth.findChild(ImportDialog)
     assert dialog.marks == {"Tumor": Mark.TUMOUR, "G3": None} and not dialog.take.isEnabled()
     dialog.skip_rest.click()
     assert dialog.marks["G3"] == Mark.NONE and dialog.take.isEnabled()
@@ -99,7 +102,7 @@ def test_import_asks_about_classes_and_then_feeds_a_data_set(session, panel, pre
     wait(lambda: not panel.job.running)
     marks = session.current.review.editor.corrections.marks(Box(0, 0, 30, 30))
     assert (marks[5, 5], marks[25, 25]) == (Mark.BENIGN, Mark.DYSPLASIA)
-    press(panel.dataset_button, tmp_path / "set")
+    press(truth.dataset_button, tmp_path / "set")
     assert session.current.message == ("Wrote 1 field to set.", False)
 
 

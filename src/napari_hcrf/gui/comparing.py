@@ -35,7 +35,7 @@ class Comparing(QObject):
         self._finding = Latest(self)
         self._finding.done.connect(self._on_found)
         self._finding.failed.connect(current.complain)
-        current.switched.connect(partial(self.compare_with, None))
+        current.switched.connect(self._on_switched)
         current.changed.connect(self._on_changed)
         for signal in (current.marks_changed, current.saving.changed):
             signal.connect(self._find)
@@ -136,6 +136,13 @@ class Comparing(QObject):
             self.place = None
             self._current.saving.note_edit()
             self.changed.emit()
+
+    def _on_switched(self) -> None:
+        """Tell a reader who has done nothing here that others have, as that work may be what they expect."""
+        self.compare_with(None)
+        review, others = self._current.review, self.others()
+        if review and others and not self._current.revision and review.opinion == Opinion():
+            self._current.say(f"Read by {', '.join(others)}. You see only your own work, as {review.reader}.")
 
     def _on_changed(self) -> None:
         review = self._current.review

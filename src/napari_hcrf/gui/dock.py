@@ -12,8 +12,10 @@ from napari_hcrf.errors import HcrfError, SettingsError
 from napari_hcrf.gui.background import relay
 from napari_hcrf.gui.chrome import Chrome
 from napari_hcrf.gui.panels.adapt import AdaptPanel
+from napari_hcrf.gui.panels.asking import FileChooser
 from napari_hcrf.gui.panels.export import ExportPanel
 from napari_hcrf.gui.panels.foci import FociPanel
+from napari_hcrf.gui.panels.ground_truth import GroundTruthPanel
 from napari_hcrf.gui.panels.history import History
 from napari_hcrf.gui.panels.layers import LayersPanel
 from napari_hcrf.gui.panels.legend import Legend
@@ -107,7 +109,9 @@ class Classify(Container):
         self.runs, self.legend, self.status = RunBox(current), Legend(current), StatusLines(current)
         self.foci, self.opinion = FociPanel(session), OpinionPanel(session)
         self.layers, self.history = LayersPanel(session), History(current)
-        self.export, self.adapt = ExportPanel(session), AdaptPanel(session, self.settings)
+        files = FileChooser()
+        self.export, self.ground_truth = ExportPanel(session, files), GroundTruthPanel(session, files)
+        self.adapt = AdaptPanel(session, self.settings)
         self.two_readers = TwoReadersPanel(session)
         self.adapt.adapted.connect(self.use_model)
         path = QWidget()
@@ -117,7 +121,8 @@ class Classify(Container):
                 "Show why": self.layers,
                 "History": self.history,
                 "Two readers": self.two_readers,
-                "Export and import": self.export,
+                "Export": self.export,
+                "Import and data sets": self.ground_truth,
                 "Teach the model": self.adapt,
             }
         )

@@ -88,10 +88,7 @@ class TwoReaders:
             stamp = mine * ((mine == theirs) & (_CLASS[self.consensus.marks(tile, step)] == 0))
             for place, mark in places:
                 if place.box.clip(tile.scale(step)).area:
-                    there = lattice.sample(place.numbers, tile, step) == place.number
-                    stamp[there & is_open & (mine == place.mine.value) & (theirs == place.theirs.value)] = (
-                        mark
-                    )
+                    stamp[is_open & place.covers(tile, step, mine, theirs)] = mark
             yield Stamp.over(tile, step, stamp)
 
     def _tiles(self) -> list[Box]:

@@ -143,9 +143,12 @@ class Editor:
         if order.compute is not None:
             try:
                 order.stamps = [piece for stamp in order.compute() for piece in stamp.pieces()]
-            except Exception as error:  # Left in the queue, it would keep later strokes from being saved.
+            except HcrfError as error:
                 order.stamps, order.verdict, order.if_empty = [], None, ""
-                self._on_change(str(error) if isinstance(error, HcrfError) else f"That failed: {error!r}.")
+                self._on_change(str(error))
+            except Exception as error:  # Left in the queue, it would keep later strokes from being saved.
+                order.verdict, order.if_empty = None, ""
+                self._on_change(f"That failed, and only what was on screen is kept: {error!r}.")
             order.compute = None
         if not self.corrections.add(order.kind, order.stamps, order.detail, order.verdict) and order.if_empty:
             self._on_change(order.if_empty)

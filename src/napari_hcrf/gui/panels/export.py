@@ -1,4 +1,4 @@
-"""Export a result, import outlines, and write reviewed regions as a data set."""
+"""Export the slide on show, or all that are listed."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,18 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from magicgui.widgets import CheckBox, ComboBox, Container, PushButton, Widget
-from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
+from qtpy.QtWidgets import QMenu, QPushButton, QWidget
 
 from napari_hcrf.errors import HcrfError, SettingsError
-from napari_hcrf.exchange.dataset import write_dataset
 from napari_hcrf.exchange.export import write
 from napari_hcrf.exchange.export.folder import Exported, export_folder
 from napari_hcrf.exchange.formats import FORMATS, TIFFS
-from napari_hcrf.exchange.importing import IMPORT_SUFFIXES, Import
 from napari_hcrf.exchange.table import write_csv
 from napari_hcrf.geometry import Box
 from napari_hcrf.gui.background import relay
-from napari_hcrf.gui.panels.import_dialog import ImportDialog
+from napari_hcrf.gui.panels.asking import FileChooser, ask_scene
 from napari_hcrf.gui.panels.parts import (
     DRAWN,
     IN_VIEW,
@@ -33,7 +31,6 @@ from napari_hcrf.gui.session import Session
 from napari_hcrf.progress import OnProgress
 from napari_hcrf.review.blind import withholds_model
 from napari_hcrf.review.reading import NOT_REVIEWED, Reading
-from napari_hcrf.review.slide_review import SlideReview
 from napari_hcrf.store.result import Result
 
 
@@ -54,47 +51,31 @@ PRODUCTS = {format.title: Product(name, format.kinds) for name, format in FORMAT
     ),
     FULL_SIZE: Product("overlay", TIFFS),
 }
-JSON_SUFFIXES = ".geojson", ".json", ".gz", ".zip"
-THIS_SLIDE, EVERY_SLIDE = "This slide", "All corrected slides"
 
 
 class ExportPanel(Container):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, files: FileChooser) -> None:
         self._current, self._worklist, self.job = session.current, session.worklist, session.export_job
-        self._folder: Path | None = None
+        self._files = files
         self.product = ComboBox(
             choices=list(PRODUCTS), value=PICTURE, tooltip="Your marks are always applied."
         )
         self.area = ComboBox(choices=(WHOLE, IN_VIEW, DRAWN))
         self.style = ComboBox(choices=[("Heat map", "heat-map"), ("Outlines", "outlines")])
         self.export_button = PushButton(text="Export…")
-        self.import_button = PushButton(text="Import outlines or a mask…")
-        self.source = ComboBox(choices=(THIS_SLIDE, EVERY_SLIDE), tooltip="Which reviewed regions to write.")
-        self.dataset_button = PushButton(text="Data set…")
         self.only_marks = CheckBox(text="Only my marks", tooltip="What you have not marked is left unknown.")
         self.folder_button = PushButton(text="All listed slides…")
         self._drawing = _row(self.area, self.style)
-        rows = [
-            self.product,
-            self._drawing,
-            self.only_marks,
-            _row(self.export_button, self.folder_button),
-            self.import_button,
-        ]
-        super().__init__(widgets=[*rows, _row(self.source, self.dataset_button)], labels=False)
+        buttons = _row(self.export_button, self.folder_button)
+        super().__init__(widgets=[self.product, self._drawing, self.only_marks, buttons], labels=False)
         self.margins = 0, 0, 0, 0
         self.bar, self.cancel = progress_bar(), button("Cancel", self.job.cancel)
         self.progress = QWidget(self.native)
         """The dock puts it where it is always in sight."""
         column(self.progress, row(self.bar, self.cancel))
-        for box in (self.product, self.area, self.style, self.source):
+        for box in (self.product, self.area, self.style):
             compact(box.native)
-        self._buttons = {
-            self.export_button: self._ask_export,
-            self.folder_button: self._ask_folder,
-            self.import_button: self._ask_import,
-            self.dataset_button: self._ask_dataset,
-        }
+        self._buttons = {self.export_button: self._ask_export, self.folder_button: self._ask_folder}
         for pressed, ask in self._buttons.items():
             keyless(pressed.native)
             pressed.clicked.connect(ask)
@@ -112,9 +93,9 @@ class ExportPanel(Container):
             if name == PICTURE:
                 made.menu().addAction("Picture of what is in view…", partial(self._choose, name, IN_VIEW))
         relay(
-            made, lambda: made.setEnabled(self.import_button.enabled), self._current.changed, self.job.changed
+            made, lambda: made.setEnabled(self.folder_button.enabled), self._current.changed, self.job.changed
         )
-        made.setEnabled(self.import_button.enabled)
+        made.setEnabled(self.folder_button.enabled)
         return made
 
     def export_to(self, out: Path) -> None:
@@ -130,7 +111,7 @@ class ExportPanel(Container):
                     Reading, review.result.path, only_marks=self._wants_only_marks, **review.export_options()
                 )
                 box = self._box() if name == PICTURE else None
-                scene = self._ask_scene(review) if format == "geojson" else None
+                scene = ask_scene(self.native, review.slide) if format == "geojson" else None
                 work = partial(_write_one, read, format, out, scene=scene, box=box, style=style)
             else:
                 return
@@ -158,40 +139,6 @@ class ExportPanel(Container):
         )
         self.job.start(lambda progress: _tell_of_folder(work(progress=progress), results.count(None), out))
 
-    def import_from(self, path: Path) -> None:
-        if (review := self._current.review) is None:
-            return
-        job, window = self.job, self.native.window()
-
-        def choose(pending: Import) -> None:
-            if pending.is_empty:
-                job.start(partial(pending.apply, pending.defaults))
-            else:
-                ImportDialog(pending, lambda marks: job.start(partial(pending.apply, marks)), window).open()
-
-        try:
-            scene = self._ask_scene(review) if path.suffix.lower() in JSON_SUFFIXES else None
-        except HcrfError as error:
-            self._current.say(str(error))
-            return
-        job.start(
-            partial(Import, review.result.path, path, review.slide, reader=review.reader, scene=scene), choose
-        )
-
-    def dataset_to(self, out: Path) -> None:
-        current, review, every = self._current, self._current.review, self.source.value == EVERY_SLIDE
-
-        reader = current.reader
-
-        def write(progress: OnProgress) -> str:
-            results = current.reviewed_results() if every else [review.result.path] if review else []
-            count = write_dataset(
-                results, out, reader=reader, slide=review.slide if review else None, progress=progress
-            )
-            return f"Wrote {count} field{'s' * (count != 1)} to {out.name}."
-
-        self.job.start(write)
-
     def _box(self) -> Box | None:
         if self.area.value == WHOLE:
             return None
@@ -217,57 +164,20 @@ class ExportPanel(Container):
         product, review = PRODUCTS[self.product.value], self._current.review
         stem = Path(review.slide.name).stem if review and self.product.value != TABLE else "slides"
         name = f"{stem}-{product.format}{_suffix(product.filters[0])}"
-        chosen, chosen_filter = QFileDialog.getSaveFileName(
-            self.native, "Export", self._start_at(name), ";;".join(product.filters)
-        )
-        if chosen:
-            known = Path(chosen).suffix.lower() in FORMATS[product.format].suffixes
-            self.export_to(self._remembered(chosen if known else chosen + _suffix(chosen_filter)))
+        out, chosen_filter = self._files.new(self.native, "Export", name, ";;".join(product.filters))
+        if out is not None:
+            known = out.suffix.lower() in FORMATS[product.format].suffixes
+            self.export_to(out if known else out.with_name(out.name + _suffix(chosen_filter)))
 
     def _ask_folder(self) -> None:
-        name = f"{PRODUCTS[self.product.value].format}s"
-        chosen, _ = QFileDialog.getSaveFileName(self.native, "Name a new folder", self._start_at(name))
-        if chosen:
-            self.export_all_to(self._remembered(chosen))
-
-    def _ask_scene(self, review: SlideReview) -> int | None:
-        """Which scene QuPath's outlines are for; None if there is no choice."""
-        if len(review.slide.scenes) < 2:
-            return None
-        names = [
-            "All scenes in their places",
-            *(f"Scene {n}" for n in range(1, len(review.slide.scenes) + 1)),
-        ]
-        question = "QuPath opens each scene by itself. Which are the outlines for?"
-        name, is_given = QInputDialog.getItem(self.native, "Scene", question, names, 1, False)
-        if not is_given:
-            raise SettingsError("Cancelled.")
-        return names.index(name)
+        if out := self._files.new(
+            self.native, "Name a new folder", f"{PRODUCTS[self.product.value].format}s"
+        )[0]:
+            self.export_all_to(out)
 
     @property
     def _wants_only_marks(self) -> bool:
         return self.only_marks.value and FORMATS[PRODUCTS[self.product.value].format].takes_only_marks
-
-    def _ask_import(self) -> None:
-        patterns = " ".join(f"*{suffix}" for suffix in IMPORT_SUFFIXES)
-        chosen, _ = QFileDialog.getOpenFileName(
-            self.native, "Import", self._start_at(), f"Outlines and masks ({patterns})"
-        )
-        if chosen:
-            self.import_from(self._remembered(chosen))
-
-    def _ask_dataset(self) -> None:
-        chosen, _ = QFileDialog.getSaveFileName(self.native, "Name a new folder", self._start_at("data-set"))
-        if chosen:
-            self.dataset_to(self._remembered(chosen))
-
-    def _start_at(self, name: str = "") -> str:
-        # Not the slide's folder, where an exported picture would be listed as one more slide.
-        return str((self._folder or Path.home()) / name)
-
-    def _remembered(self, chosen: str) -> Path:
-        self._folder = Path(chosen).parent
-        return Path(chosen)
 
     def _show(self) -> None:
         running, has_slide = self.job.running, self._current.review is not None
