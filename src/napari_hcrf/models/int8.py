@@ -36,6 +36,13 @@ class Codes(NamedTuple):
         return self._replace(values=self.values.narrow(axis, start, length))
 
 
+def as_float(features: Codes | Tensor) -> Tensor:
+    """The values that a layer's output stands for, whether or not it ran in int8."""
+    if isinstance(features, Tensor):
+        return features
+    return features.values.float().sub_(features.zero).mul_(features.step)
+
+
 def layers(network: nn.Module) -> dict[str, Conv | Up | Mlp]:
     """Those that have ranges, by name. In a ConvNeXt only the dense layers do, which are most of its work."""
     named = dict(network.named_modules())

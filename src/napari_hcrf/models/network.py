@@ -36,6 +36,10 @@ class Network(nn.Module):
         """The whole output, though it need be right only where `on_grid` draws on it for `wanted`."""
         return self(pixels)
 
+    def site_features(self, pixels: Tensor) -> Tensor:
+        """Describe each site, as (batch, values, rows, columns). By default, the log odds are all there is."""
+        return self(pixels)
+
     def on_grid(self, logits: Tensor, shape: tuple[int, ...]) -> Tensor:
         return functional.interpolate(
             logits.float(), shape, mode="nearest-exact" if self.blocky else "bilinear"

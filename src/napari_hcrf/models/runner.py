@@ -49,11 +49,14 @@ class Runner:
             tensor = tensor.pin_memory()
         return tensor.to(self.device, non_blocking=self.device.type == "cuda")[None].permute(0, 3, 1, 2)
 
+    def as_input(self, network: Network, pixels: Tensor) -> Tensor:
+        """Uploaded pixels in the type and order that this network takes."""
+        dtype = torch.uint8 if network in self.quantised else self.dtype
+        return pixels.to(dtype).contiguous(memory_format=torch.channels_last)
+
     def infer(self, network: Network, pixels: Tensor, zoom: int, wanted: Box) -> Tensor:
         """float32 log odds of (roles, rows, columns) for `wanted`, a part of these pixels on the grid."""
-        dtype = torch.uint8 if network in self.quantised else self.dtype
-        pixels = pixels.to(dtype).contiguous(memory_format=torch.channels_last)
-        logits = network.part(pixels, wanted.scale(zoom))
+        logits = network.part(self.as_input(network, pixels), wanted.scale(zoom))
         if not logits.isfinite().all():
             raise ModelError(f"The model {self.description.name} gave no number on this image.")
         shape = tuple(size // zoom for size in pixels.shape[-2:])

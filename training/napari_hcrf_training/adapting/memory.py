@@ -7,7 +7,6 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
-from torch.nn import functional
 
 from napari_hcrf.errors import ModelError
 from napari_hcrf.models.kinds.trunk.network import Trunk
@@ -23,17 +22,10 @@ _BATCHES = 20
 @torch.no_grad()
 def site_features(trunk: Trunk, pixels: Tensor) -> tuple[Tensor, Tensor]:
     """What an adapter sees, and the log odds before any adapter, as (batch, rows, columns, values)."""
-
-    def joined(pixels: Tensor) -> Tensor:
-        with autocast(pixels.device):
-            (merged, *finer), neck = trunk.features(pixels.contiguous(memory_format=torch.channels_last))
-            logits = trunk.heads(neck)
-        for stage in finer:
-            merged = torch.cat([functional.interpolate(merged, scale_factor=2, mode="bilinear"), stage], 1)
-        return torch.cat([merged, neck, logits], 1)
-
-    sites, roles = trunk.over_squares(joined, pixels).permute(0, 2, 3, 1), len(trunk.roles)
-    return sites[..., :-roles], sites[..., -roles:].float()
+    with autocast(pixels.device):
+        features = trunk.site_features(pixels)
+        logits = trunk.heads(features[:, -trunk.heads.in_channels :])
+    return features.permute(0, 2, 3, 1), logits.permute(0, 2, 3, 1).float()
 
 
 def remember(trunk: Trunk, examples: Callable[[int], Iterator[Batch]]) -> Tensor:

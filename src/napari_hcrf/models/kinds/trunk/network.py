@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from napari_hcrf.geometry import Box
 from napari_hcrf.models import convnext
+from napari_hcrf.models.int8 import as_float
 from napari_hcrf.models.kinds.trunk.spec import TrunkSpec
 from napari_hcrf.models.layers import Conv
 from napari_hcrf.models.network import Network, batch_size, cut
@@ -94,6 +95,18 @@ class Trunk(Network):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.over_squares(self._logits, pixels)
+
+    def site_features(self, pixels: Tensor) -> Tensor:
+        """What an adapter sees: the merged stages at the finest one's resolution, and last the neck."""
+
+        def joined(pixels: Tensor) -> Tensor:
+            stages, neck = self.features(pixels.contiguous(memory_format=torch.channels_last))
+            merged, *finer = map(as_float, stages)
+            for stage in finer:
+                merged = torch.cat([functional.interpolate(merged, scale_factor=2, mode="bilinear"), stage], 1)
+            return torch.cat([merged, neck], 1)
+
+        return self.over_squares(joined, pixels)
 
     def over_squares(self, work: Callable[[Tensor], Tensor], pixels: Tensor) -> Tensor:
         """The maps that `work` makes of these images: square by square, if the trunk sees them so."""

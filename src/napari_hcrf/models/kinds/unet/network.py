@@ -1,7 +1,10 @@
 """The papers' pixel network."""
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from napari_hcrf.models.int8 import as_float
 from napari_hcrf.models.kinds.unet.spec import UNetSpec
 from napari_hcrf.models.layers import Conv, Up, standardise
 from napari_hcrf.models.network import Network
@@ -22,13 +25,22 @@ class UNet(Network):
         self.most_px = 2**27 // spec.width
 
     def forward(self, pixels: Tensor) -> Tensor:
-        skips = [self.down[0](standardise(pixels))]
-        for level in self.down[1:]:
-            skips.append(level(self.pool(skips[-1])))
+        skips = self._levels(pixels)
         features = skips.pop()
         for up, merge in zip(self.up, self.merge, strict=True):
             features = merge(up(features, skips.pop()))
         return self.head(features)
+
+    def site_features(self, pixels: Tensor) -> Tensor:
+        """Every level of the way down, at the resolution of the last but one."""
+        levels = [as_float(level) for level in self._levels(pixels)]
+        return torch.cat([functional.adaptive_avg_pool2d(each, levels[-2].shape[2:]) for each in levels], 1)
+
+    def _levels(self, pixels: Tensor) -> list[Tensor]:
+        levels = [self.down[0](standardise(pixels))]
+        for level in self.down[1:]:
+            levels.append(level(self.pool(levels[-1])))
+        return levels
 
 
 def _pair(inputs: int, outputs: int) -> nn.Sequential:
