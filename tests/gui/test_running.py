@@ -128,7 +128,8 @@ def test_any_layer_and_a_worklist_give_what_the_command_gives(
 def test_the_networks_end_when_the_window_is_killed():
     window = (
         "import os; from napari_hcrf.engine.worker.client import Inference, Settings;"
-        "it = Inference(print, print); it.warm(Settings()); print(it.process.pid, flush=True); os._exit(0)"
+        "it = Inference(print, print, print); it.warm(Settings())\n"
+        "print(it.process.pid, flush=True); os._exit(0)"
     )
     number = int(subprocess.run([sys.executable, "-c", window], capture_output=True, timeout=120).stdout)
     # Its standard error is the window's, so `run` returns only once it has gone.

@@ -98,7 +98,10 @@ class ScaleInference:
         tissue = tissue.align(self.runner.description.patch_px).clip(window)
         # Only the tile's own cells vote, so a classifier need not see its surroundings.
         wanted = [tissue.clip(tile) if each.roles == ("classifier",) else tissue for each in self.networks]
-        inputs = [self._input_box(network, box) for network, box in zip(self.networks, wanted, strict=True)]
+        inputs = [
+            input_box(network, zoom, box, self.plan.bounds)
+            for network, box in zip(self.networks, wanted, strict=True)
+        ]
         read = Box.union([window, *inputs])
         pixels, lost = read_what_remains(
             self.slide,
@@ -124,9 +127,10 @@ class ScaleInference:
                 self.plan.survey.glass,
             )
 
-    def _input_box(self, network: Network, box: Box) -> Box:
-        if not box.area:
-            return box
-        zoom = self.scale.zoom
-        unit = network.unit(zoom)
-        return box.grow(math.ceil(network.reach_px / zoom)).align(unit).clip(self.plan.bounds.align(unit))
+
+def input_box(network: Network, zoom: int, box: Box, bounds: Box) -> Box:
+    """What a network must be given for its output to be right over `box`. All are in grid pixels."""
+    if not box.area:
+        return box
+    unit = network.unit(zoom)
+    return box.grow(math.ceil(network.reach_px / zoom)).align(unit).clip(bounds.align(unit))

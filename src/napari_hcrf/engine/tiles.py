@@ -13,7 +13,7 @@ from napari_hcrf.geometry import Box
 from napari_hcrf.hcrf import potentials as hcrf
 from napari_hcrf.hcrf.cells import Cells
 from napari_hcrf.hcrf.smoothing import smooth
-from napari_hcrf.models.description import Detector, Scale
+from napari_hcrf.models.description import Description, Detector, Scale
 from napari_hcrf.models.roles import Role
 from napari_hcrf.models.runner import Runner
 from napari_hcrf.slides.slide import Slide
@@ -28,8 +28,7 @@ class TileAnalysis:
         self.scales = [scale for scale in self.description.scales if scale.name in plan.layout.scales]
         self.detectors = self.description.detectors(plan.layout.scales)
         self.inferences = [inference_for(slide, plan, runner, scale) for scale in self.scales]
-        patch, reach = self.description.patch_px, self.description.smoothing.reach_px
-        self.halo = max((math.ceil(reach / patch) + 1) * patch, reach + hcrf.PIXEL_WINDOW // 2)
+        self.halo = hcrf_halo(self.description)
 
     def __call__(self, tile: Box) -> tuple[Maps, np.ndarray, Cells]:
         """The tile's maps, its four potentials in hundredths, and its cells. All are 0 on bare glass."""
@@ -88,6 +87,12 @@ class TileAnalysis:
             votes.append(tissue_mean(classifier, valid, self.description.cell_px))
         shares = list(detector.weights.values())
         return hcrf.blended(by_scale, shares, detector.shift), hcrf.weighted(votes, shares)
+
+
+def hcrf_halo(description: Description) -> int:
+    """How far a value can travel through the potentials and the smoothing, in grid pixels."""
+    patch, reach = description.patch_px, description.smoothing.reach_px
+    return max((math.ceil(reach / patch) + 1) * patch, reach + hcrf.PIXEL_WINDOW // 2)
 
 
 def tissue_mean(planes: Tensor, valid: Tensor, size: int) -> Tensor:

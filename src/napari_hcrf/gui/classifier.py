@@ -17,12 +17,16 @@ class Classifier(QObject):
     ended = Signal(object, str)
     """A job that is over, and why it failed if it did."""
     changed = Signal()
+    answered = Signal(object, object)
+    """A request for an outline, and its Answer. It is emitted from another thread."""
     _progress = Signal(object, object)
     _end = Signal(object, str)
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self.inference = Inference(emitter(self, "_progress"), emitter(self, "_end"))
+        self.inference = Inference(
+            emitter(self, "_progress"), emitter(self, "_end"), emitter(self, "answered")
+        )
         self.job: Job | None = None
         self.progress: Progress | None = None
         self.waiting: deque[Job] = deque()

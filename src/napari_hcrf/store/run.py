@@ -39,7 +39,12 @@ class Maps(NamedTuple):
     """GLASS, TISSUE or UNREADABLE."""
 
     def attention(self, threshold: float) -> np.ndarray:
-        return self.smoothed >= max(round(threshold * CERTAIN), 1)
+        return self.smoothed >= cut_at(threshold)
+
+
+def cut_at(threshold: float) -> int:
+    """The least stored value that reaches a threshold."""
+    return max(round(threshold * CERTAIN), 1)
 
 
 class Run:

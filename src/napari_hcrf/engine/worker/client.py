@@ -12,9 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from napari_hcrf.engine.progress import Progress
+from napari_hcrf.engine.scribbles.request import Answer, OutlineRequest
 from napari_hcrf.engine.worker import process as inference_process
 from napari_hcrf.errors import HcrfError, SlideError
 from napari_hcrf.geometry import Box
@@ -27,6 +28,7 @@ from napari_hcrf.store.region import Region
 CRASHED = (
     "The analysis stopped unexpectedly. Your corrections and the finished parts are kept; classify to go on."
 )
+OUTLINING_CRASHED = "The proposal stopped unexpectedly. Your strokes are kept; draw another to try again."
 _POLITENESS = 5
 
 
@@ -35,6 +37,12 @@ class Job:
     slide: Slide | Path
     settings: Settings
     region: Region | None = None
+
+
+class _Outlining(NamedTuple):
+    number: int
+    slide: Slide
+    request: OutlineRequest
 
 
 def start_python(*arguments: str, **options: Any) -> subprocess.Popen:
@@ -52,13 +60,20 @@ def start_python(*arguments: str, **options: Any) -> subprocess.Popen:
 
 
 class Inference:
-    """The callbacks come from another thread. Every job ends with one `on_end`, whose text is any failure."""
+    """The callbacks come from another thread. Every job ends with one `on_end`, whose text is any failure.
+
+    `on_answer` hears only of the latest request for an outline.
+    """
 
     def __init__(
-        self, on_progress: Callable[[Job, Progress], object], on_end: Callable[[Job, str], object]
+        self,
+        on_progress: Callable[[Job, Progress], object],
+        on_end: Callable[[Job, str], object],
+        on_answer: Callable[[OutlineRequest, Answer], object],
     ) -> None:
         self.process: subprocess.Popen | None = None
-        self._on_progress, self._on_end = on_progress, on_end
+        self._on_progress, self._on_end, self._on_answer = on_progress, on_end, on_answer
+        self._outlining: _Outlining | None = None
         self._jobs: dict[int, Job] = {}
         self._numbers = itertools.count()
         self._lock = threading.Lock()
@@ -80,12 +95,23 @@ class Inference:
     def cancel(self) -> None:
         self._send(self.process, "want", None)
 
+    def outline(self, slide: Slide, request: OutlineRequest) -> None:
+        """Ask for a proposal in place of any other. A job that is running waits for it, and then goes on."""
+        with self._lock:
+            process, number = self._started(), next(self._numbers)
+            self._outlining = _Outlining(number, slide, request)
+            self._send(process, "outline", (number, _opener(slide), request))
+
+    def stop_outlining(self) -> None:
+        self._outlining = None
+        self._send(self.process, "outline", None)
+
     def in_view(self, box: Box | None) -> None:
         self._send(self.process, "in_view", box)
 
     def close(self) -> None:
         with self._lock:
-            process, self.process, self._jobs = self.process, None, {}
+            process, self.process, self._jobs, self._outlining = self.process, None, {}, None
         if process is not None:
             process.kill()
             process.wait()
@@ -108,8 +134,13 @@ class Inference:
         with suppress(EOFError, OSError, pickle.UnpicklingError), process.stdout:
             while True:
                 kind, number, *details = pickle.load(process.stdout)
+                outlining = self._outlining
+                outlining = outlining if outlining and outlining.number == number else None
                 if kind == "read":
-                    self._send(process, "pixels", _read(jobs[number], *details))
+                    self._send(process, "pixels", _read(outlining or jobs.get(number), *details))
+                elif kind == "answer":
+                    if outlining is not None:
+                        self._on_answer(outlining.request, *details)
                 elif kind == "progress":
                     self._on_progress(jobs[number], *details)
                 else:
@@ -121,7 +152,9 @@ class Inference:
         with self._lock:
             if self.process is not process:
                 return
-            self.process = None
+            self.process, outlining, self._outlining = None, self._outlining, None
+        if outlining is not None:
+            self._on_answer(outlining.request, OUTLINING_CRASHED)
         for job in jobs.values():
             self._on_end(job, CRASHED)
 
@@ -141,7 +174,9 @@ def _write(process: subprocess.Popen, message: bytes) -> None:
         process.stdin.flush()
 
 
-def _read(job: Job, level: int, box: Box) -> object:
+def _read(job: Job | _Outlining | None, level: int, box: Box) -> object:
+    if job is None:
+        return SlideError("Those pixels are no longer wanted.")
     assert isinstance(job.slide, Slide)
     try:
         return job.slide.source.read(level, box)

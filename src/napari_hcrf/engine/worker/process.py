@@ -11,18 +11,26 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from typing import IO, Any
+from functools import cache
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_hcrf.engine.scribbles.request import Answer, OutlineRequest, Preparing
 from napari_hcrf.errors import HcrfError
 from napari_hcrf.geometry import Box
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.slide import Slide, Source
 from napari_hcrf.store.region import Region
+
+if TYPE_CHECKING:
+    from napari_hcrf.engine.scribbles.proposing import Proposer
+
+
+_OutlineOrder = tuple[int, Callable[[], Slide], OutlineRequest]
 
 
 class _Link:
@@ -32,6 +40,7 @@ class _Link:
         self.orders: queue.SimpleQueue[tuple] = queue.SimpleQueue()
         self.wanted: int | None = None
         self.in_view: Box | None = None
+        self.outline: _OutlineOrder | None = None
         self._incoming, self._outgoing = incoming, outgoing
         self._answers: queue.SimpleQueue[np.ndarray | Exception] = queue.SimpleQueue()
         self._sending, self._asking = threading.Lock(), threading.Lock()
@@ -44,6 +53,9 @@ class _Link:
                         self.wanted = number
                     case ("in_view", box):
                         self.in_view = box
+                    case ("outline", order):
+                        self.outline = order
+                        self.orders.put(("wake",))
                     case ("pixels", answer):
                         self._answers.put(answer)
                     case order:
@@ -84,21 +96,96 @@ def borrowed(slide: Slide) -> Callable[[], Slide]:
     return replace(slide, source=BorrowedSource(slide.source)).reopen
 
 
+def _opened(link: _Link, number: int, open_slide: Callable[[], Slide]) -> Slide:
+    slide = open_slide()
+    if isinstance(slide.source, BorrowedSource):
+        slide.source.read_from = lambda level, box: link.pixels(number, level, box)
+    return slide
+
+
+class _Outlining:
+    """Works on the latest request for an outline a tile at a time, so that a newer one can take its place."""
+
+    def __init__(self, link: _Link) -> None:
+        self._link = link
+        self._order: _OutlineOrder | None = None
+        self._steps: Iterator[Answer | None] | None = None
+        self._is_awaited = False
+        self._proposer: Proposer | None = None
+
+    @property
+    def has_work(self) -> bool:
+        return self._steps is not None or self._order is not self._link.outline
+
+    def answer(self) -> None:
+        """Do all that the reader is waiting for, and nothing ahead of their strokes."""
+        while self._is_awaited or self._order is not self._link.outline:
+            self._follow()
+            if self._is_awaited:
+                self.step()
+
+    def step(self) -> None:
+        self._follow()
+        if self._order is None or self._steps is None:
+            return
+        answer = None
+        try:
+            answer = next(self._steps)
+        except StopIteration:
+            self._steps = None
+        except Exception as error:
+            answer, self._steps = _in_words(error), None
+        self._is_awaited = isinstance(answer, Preparing)
+        if answer is not None:
+            self._link.send("answer", self._order[0], answer)
+
+    def _follow(self) -> None:
+        if self._order is not self._link.outline:
+            self._order = order = self._link.outline
+            self._steps = order and self._run(*order)
+            self._is_awaited = bool(order and order[2].strokes)
+
+    def _run(
+        self, number: int, open_slide: Callable[[], Slide], request: OutlineRequest
+    ) -> Iterator[Answer | None]:
+        from napari_hcrf.engine.scribbles.proposing import Proposer
+
+        self._proposer = self._proposer or Proposer()
+        with ExitStack() as opened:
+            slide = cache(lambda: opened.enter_context(_opened(self._link, number, open_slide)))
+            yield from self._proposer.steps(request, slide)
+
+
 def _classify(
-    link: _Link, number: int, open_slide: Callable[[], Slide], settings: Settings, region: Region | None
+    link: _Link,
+    between_tiles: Callable[[], None],
+    number: int,
+    open_slide: Callable[[], Slide],
+    settings: Settings,
+    region: Region | None,
 ) -> None:
     from napari_hcrf.engine.analysis import analyse
 
     if link.wanted != number:
         return
-    with open_slide() as slide:
-        if isinstance(slide.source, BorrowedSource):
-            slide.source.read_from = lambda level, box: link.pixels(number, level, box)
-        with closing(analyse(slide, settings, region, lambda: link.in_view)) as reports:
-            for progress in reports:
-                link.send("progress", number, progress)
-                if link.wanted != number:
-                    return
+    with (
+        _opened(link, number, open_slide) as slide,
+        closing(analyse(slide, settings, region, lambda: link.in_view)) as reports,
+    ):
+        for progress in reports:
+            link.send("progress", number, progress)
+            between_tiles()
+            if link.wanted != number:
+                return
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, HcrfError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is too little memory to analyse this slide."
+    traceback.print_exception(error)
+    return f"The analysis failed: {error!r}."
 
 
 def _warm(settings: Settings) -> None:
@@ -120,20 +207,20 @@ def main() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     link = _Link(_take(sys.stdin, "rb", nowhere), _take(sys.stdout, "wb", nowhere))
     threading.Thread(target=link.listen, daemon=True).start()
+    outlining = _Outlining(link)
     while True:
+        outlining.answer()
+        if outlining.has_work and link.orders.empty():
+            outlining.step()
+            continue
         kind, *details = link.orders.get()
         if kind == "warm":
             with suppress(Exception):  # The run itself reports what is wrong.
                 _warm(*details)
-            continue
-        failure = ""
-        try:
-            _classify(link, *details)
-        except HcrfError as error:
-            failure = str(error)
-        except MemoryError:
-            failure = "There is too little memory to analyse this slide."
-        except Exception as error:
-            traceback.print_exc()
-            failure = f"The analysis failed: {error!r}."
-        link.send("ended", details[0], failure)
+        elif kind == "classify":
+            failure = ""
+            try:
+                _classify(link, outlining.answer, *details)
+            except Exception as error:
+                failure = _in_words(error)
+            link.send("ended", details[0], failure)

@@ -103,7 +103,9 @@ class Trunk(Network):
             stages, neck = self.features(pixels.contiguous(memory_format=torch.channels_last))
             merged, *finer = map(as_float, stages)
             for stage in finer:
-                merged = torch.cat([functional.interpolate(merged, scale_factor=2, mode="bilinear"), stage], 1)
+                merged = torch.cat(
+                    [functional.interpolate(merged, scale_factor=2, mode="bilinear"), stage], 1
+                )
             return torch.cat([merged, neck], 1)
 
         return self.over_squares(joined, pixels)

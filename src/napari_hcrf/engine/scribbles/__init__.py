@@ -1,0 +1,1 @@
+"""Propose an outline from a reader's strokes: `features`, then `learning`, then the HCRF in `proposing`."""
