@@ -8,7 +8,7 @@ of the largest connected error. The same strokes are then tried as plain paint o
 as the training data of a random forest. Both also get a reader of their own, who answers their errors.
 Unmarked tissue counts as benign, except in a reviewed image, where it does not count.
 
-`speed` draws five strokes on each of a slide's three largest fragments, through the window's own worker process.
+`speed` draws five strokes on each of a slide's three largest fragments, through the worker process.
 """
 
 import argparse

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QDockWidget, QWidget
 from napari_hcrf.gui import private
 from napari_hcrf.gui.canvas.overview import Overview
 from napari_hcrf.gui.canvas.sheet import Sheet
+from napari_hcrf.gui.panels.scribbles import ScribbleBar
 from napari_hcrf.gui.panels.slides import WIDTH_PX, SlidesPanel
 from napari_hcrf.gui.panels.toolbar import Toolbar
 from napari_hcrf.gui.session import Session
@@ -22,9 +23,11 @@ class Chrome(QObject):
         canvas = private.canvas_widget(self._viewer)
         self.toolbar, self.sheet = Toolbar(session), Sheet(session, canvas)
         self.overview, self.slides = Overview(session, canvas), SlidesPanel(session, settings)
+        self.scribble_bar, session.scribbling.settings = ScribbleBar(session.scribbling, canvas), settings
+        session.scribbling.changed.connect(self.sheet.update)
         self._slides_dock: QDockWidget | None = None
         private.main_window(self._viewer).addToolBar(self.toolbar)
-        for part in (self.toolbar, self.sheet, self.overview, self.slides):
+        for part in (self.toolbar, self.sheet, self.overview, self.slides, self.scribble_bar):
             dock.destroyed.connect(part.deleteLater)
         dock.installEventFilter(self)
         session.worklist.listed.connect(self._show_slides)
@@ -39,6 +42,7 @@ class Chrome(QObject):
         self.toolbar.setVisible(shown)
         self.sheet.setVisible(shown)
         self.overview.show_if_wanted(shown)
+        self.scribble_bar.show_if_wanted(shown)
         if shown:
             self._show_slides()
         elif self._slides_dock is not None:

@@ -25,6 +25,11 @@ class Gesture:
     def __init__(self, current: CurrentSlide, mark: Callable[[], Mark]) -> None:
         self.current, self.mark = current, mark
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether Ctrl+Z should do as Backspace does, and leave the stored actions alone."""
+        return False
+
     def press(self, point: Pair) -> None:
         """The button went down."""
 

@@ -16,6 +16,7 @@ from napari_hcrf.gui.export_job import ExportJob
 from napari_hcrf.gui.layers.view import POWERS
 from napari_hcrf.gui.looking import Looking
 from napari_hcrf.gui.navigator import Navigator
+from napari_hcrf.gui.scribbling import Scribbling
 from napari_hcrf.gui.tools import Tools
 from napari_hcrf.gui.worklist import Worklist
 
@@ -31,6 +32,7 @@ class Session(QObject):
         self.current = CurrentSlide(viewer, self)
         self.navigator = Navigator(self.current)
         self.tools = Tools(self.current)
+        self.scribbling = Scribbling(self.tools, self.navigator)
         self.comparing = Comparing(self.current)
         self.looking = Looking(self.current)
         self.worklist = Worklist(self.current)
@@ -58,7 +60,7 @@ class Session(QObject):
 
     @property
     def busy(self) -> bool:
-        return self.current.busy or self.navigator.busy or self.comparing.busy
+        return self.current.busy or self.navigator.busy or self.comparing.busy or self.scribbling.busy
 
     def adapt(self, adaptation: Adaptation) -> None:
         self._adaptation = adaptation

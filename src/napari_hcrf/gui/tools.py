@@ -11,6 +11,7 @@ from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.gestures import Gesture, Ruler
 from napari_hcrf.gui.layers.drawing import ATTENTION, WET
 from napari_hcrf.gui.outlining import Lasso, Polygon, Wand
+from napari_hcrf.gui.scribble import Scribble
 from napari_hcrf.store.stamps import Mark
 
 MOVE = "pan_zoom"
@@ -27,6 +28,9 @@ TOOLS = {
     MOVE: Tool("Move", "Put the tools down (Z)."),
     "paint": Tool("Brush", "Paint (P); a loop fills itself. [ and ] change the size. Space moves the slide."),
     "erase": Tool("Eraser", "Mark as benign (E)."),
+    "scribble": Tool(
+        "Scribble", "Draw a few strokes, and an outline is proposed (S). Enter accepts it.", Scribble
+    ),
     "lasso": Tool("Lasso", "Drag round an area (L).", Lasso),
     "polygon": Tool(
         "Polygon", "Click corners, and drag any to move it (G). Enter or a double click closes it.", Polygon
@@ -37,7 +41,7 @@ TOOLS = {
     "fill": Tool("Fill", "Click inside an outline or a focus (F)."),
     "ruler": Tool("Ruler", "Drag to measure a length.", Ruler),
 }
-_KEYS = {"Z": MOVE, "L": "lasso", "G": "polygon", "W": "wand"}
+_KEYS = {"Z": MOVE, "S": "scribble", "L": "lasso", "G": "polygon", "W": "wand"}
 """napari has keys for the rest."""
 
 

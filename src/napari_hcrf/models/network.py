@@ -37,7 +37,7 @@ class Network(nn.Module):
         return self(pixels)
 
     def site_features(self, pixels: Tensor) -> Tensor:
-        """Describe each site, as (batch, values, rows, columns). By default, the log odds are all there is."""
+        """Describe each site, as (batch, values, rows, columns). By default, by its log odds alone."""
         return self(pixels)
 
     def on_grid(self, logits: Tensor, shape: tuple[int, ...]) -> Tensor:

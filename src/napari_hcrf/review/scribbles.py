@@ -10,6 +10,7 @@ import shapely
 
 from napari_hcrf.geometry import Box, Pair, Step
 from napari_hcrf.geometry.raster import Raster
+from napari_hcrf.review.figures import Measures
 from napari_hcrf.store.stamps import Mark, Stamp
 
 OFF_THE_TISSUE = "Draw a stroke on tissue that has been analysed."
@@ -46,6 +47,13 @@ def as_paint(strokes: Sequence[Stroke], width: float) -> Raster:
     )
 
 
+def fragments_under(strokes: Sequence[Stroke], measures: Measures) -> np.ndarray:
+    """Which blocks of the lattice belong to a fragment that a stroke crosses."""
+    lines = shapely.segmentize([stroke.line for stroke in strokes], min(measures.lattice.step))
+    fragments = {measures.fragment_at((y, x)) for x, y in shapely.get_coordinates(lines).tolist()}
+    return np.isin(measures.fragment_numbers, [fragment.number for fragment in fragments if fragment])
+
+
 @dataclass(frozen=True, eq=False)
 class Proposal:
     stamps: tuple[Stamp, ...]
@@ -69,5 +77,5 @@ class Proposal:
         """How it was made, for the log of actions."""
         tumour = sum(stroke.is_tumour for stroke in strokes)
         return (
-            f"{tumour} tumour and {len(strokes) - tumour} benign strokes, over the {scope}, with {self.model}"
+            f"(strokes: {tumour} tumour, {len(strokes) - tumour} benign; scope: {scope}; model: {self.model})"
         )

@@ -21,6 +21,7 @@ from napari_hcrf.review.marking import Decision
 from napari_hcrf.review.measuring import Measurer
 from napari_hcrf.review.predictions import Predictions
 from napari_hcrf.review.reading import threshold_of
+from napari_hcrf.review.scribbles import Proposal, Scope, Stroke
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.opinion import Opinion
@@ -43,6 +44,8 @@ class SlideReview:
         """This reader and another, while both are shown."""
         self.difference: Difference | None = None
         """The place of theirs that is being settled."""
+        self.strokes: tuple[Stroke, ...] = ()
+        self.proposal: Proposal | None = None
         self.opinion = Opinion()
         self.predictions: Predictions | None = None
         self.measurer: Measurer | None = None
@@ -152,6 +155,13 @@ class SlideReview:
             marking.as_reviewed, predictions, self.editor.corrections, self.threshold, area, benign
         )
         self.editor.add("review", compute=compute, if_empty=_NOTHING_TO_REVIEW)
+
+    def accept_proposal(self, scope: Scope) -> None:
+        """Make the outline that was proposed from the strokes the reader's marks, as one action."""
+        if self.proposal is not None:
+            detail = self.proposal.detail(self.strokes, scope)
+            self.editor.add("scribble", self.proposal.stamps, if_empty=_NOTHING_TO_REVIEW, detail=detail)
+            self.strokes, self.proposal = (), None
 
     def call_benign(self) -> None:
         """Give the verdict of no carcinoma and mark all analysed tissue benign, as one action."""

@@ -52,7 +52,7 @@ class Features:
         )
 
     def get(self, tile: Box, sites: Tensor) -> Tensor | None:
-        """float16 (sites, scales, values) for a mask of a tile's sites; None unless they have been computed."""
+        """float16 (sites, scales, values) for a mask of a tile's sites, if they have been computed."""
         kept = self._kept.get(tile)
         return kept.features if kept is not None and kept.sites.equal(sites) else None
 

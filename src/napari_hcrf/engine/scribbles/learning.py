@@ -1,7 +1,7 @@
 """The classifier that strokes teach: a Gaussian process for how far the model's log odds must move.
 
 Its prior is the model, so tissue that is unlike every stroke, and far from them, stays as the model has it.
-The numbers were fitted to a simulated reader on train and val data; `benchmarks/scribbles.py` has that reader.
+The numbers were fitted on train and val data, to the simulated reader of `benchmarks/scribbles.py`.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 _ALIKE = 0.55, 0.4
-"""The kernel's term for tissue that looks alike anywhere: its weight, and how fast it falls with unlikeness."""
+"""The kernel's term for like tissue anywhere: its weight, and how fast it falls with unlikeness."""
 _NEAR = 0.7, 1.5, 0.13
 """The same for tissue nearby, and then the mm over which that falls by e."""
 _BESIDE = 1.5, 0.15, 0.045

@@ -107,7 +107,8 @@ class _Work:
         for tile in tiles:
             changes[tile.box] = self._change(tile, learner)
             yield Preparing(len(missing), len(missing))
-        stamps, counts = [], np.zeros(3)
+        stamps: list[Stamp] = []
+        counts = np.zeros(3)
         for tile in tiles:
             marks, is_dismissed = self._outline(tile.box, changes)
             stamps += Stamp.over(tile.box, self._layout.step, marks).pieces()
@@ -132,7 +133,7 @@ class _Work:
                 self._room -= len(tile.odds)
             if self._room < 0:
                 raise HcrfError(
-                    f"A proposal can cover about {limit_mm2:.0f} mm² of tissue, so zoom in and choose the view."
+                    f"A proposal can cover about {limit_mm2:.0f} mm² of tissue, so choose a smaller scope."
                 )
         return tiles
 

@@ -24,7 +24,7 @@ class OutlineRequest:
     settings: Settings
     """They choose the model whose features are used."""
     strokes: tuple[Stroke, ...]
-    boxes: tuple[Box, ...]
+    boxes: tuple[Box, ...] = ()
     """The proposal keeps inside these."""
     blocks: tuple[Lattice, np.ndarray] | None = None
     """If given, it also keeps to the blocks of this mask."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
+from qtpy.QtGui import QColor, QKeySequence, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
 from napari_hcrf.exchange import palette
@@ -65,9 +65,12 @@ class Sheet(QWidget):
         elif (gesture := self._session.tools.gesture) is not None and self.isVisible():
             if kind in _MOUSE:
                 return self._on_mouse(gesture, event)
-            if kind in (QEvent.Type.KeyPress, QEvent.Type.ShortcutOverride) and event.key() in _KEYS:
+            if kind in (QEvent.Type.KeyPress, QEvent.Type.ShortcutOverride):
+                is_undo = gesture.has_steps and event.matches(QKeySequence.StandardKey.Undo)
+                if (name := "step_back" if is_undo else _KEYS.get(event.key())) is None:
+                    return False
                 if kind == QEvent.Type.KeyPress:
-                    getattr(gesture, _KEYS[event.key()])()
+                    getattr(gesture, name)()
                     self.update()
                 event.accept()
                 return True

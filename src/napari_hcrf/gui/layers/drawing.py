@@ -19,7 +19,7 @@ from napari_hcrf.review.slide_review import SlideReview, apart
 from napari_hcrf.store.run import CERTAIN, POTENTIALS, TISSUE, UNREADABLE, Maps
 
 PROBABILITY, ATTENTION, CHANGES, NOT_JUDGED = "Probability", "Attention", "My changes", "Not judged"
-OTHER_READER = "Other reader"
+OTHER_READER, PROPOSAL = "Other reader", "Proposal"
 
 HEAT_CHOICES = {"Heat at low power": (True, False), "Heat always": (True, True), "No heat": (False, False)}
 """Whether the heat map shows at low power, and at high."""
@@ -62,6 +62,7 @@ class Drawing:
         """Outlines in level-0 pixels, if the style asks for lines."""
         self.predictions, self.threshold, self.summary = review.predictions, review.threshold, review.summary
         self.pair, self.difference, self._editor = review.pair, review.difference, review.editor
+        self.proposal = review.proposal
 
     def draw(self, names: Iterable[str]) -> "Drawing":
         self.layers = {name: OVERLAYS[name].draw(self).astype(np.uint8, copy=False) for name in names}
@@ -88,6 +89,13 @@ class Drawing:
         return with_marks(self.calls, self._editor.marks(*self.window))
 
     @cached_property
+    def proposed(self) -> np.ndarray:
+        """What accepting the proposal would mark."""
+        if self.proposal is None:
+            return self.blank()
+        return self.proposal.read(*self.window) * ~is_any(self.known, CLASSES)
+
+    @cached_property
     def potentials(self) -> np.ndarray:
         return self.predictions.potentials(*self.window) if self.predictions else np.stack([self.blank()] * 4)
 
@@ -105,6 +113,7 @@ class Drawing:
 def _probability(drawing: Drawing) -> np.ndarray:
     """The heat map. It makes way for the reader's marks, or the eraser would seem to do nothing."""
     bands = palette.bands(drawing.maps.probability, drawing.threshold) * drawing.style.heat_shown
+    bands = bands * (drawing.proposed == 0) if drawing.proposal else bands
     return bands * ~is_any(drawing.known, CLASSES) if drawing.style.marks_shown else bands
 
 
@@ -141,6 +150,14 @@ def _other_reader(drawing: Drawing) -> np.ndarray:
     rows, columns = np.ogrid[drawing.window.box.slices]
     dashes = near_edges(theirs, _LINE_PX) & (theirs > 0) & ((rows // 5 + columns // 5) % 2 == 0)
     return np.where(dashes, theirs, (is_open & ((rows + columns) % 14 == 0)) * np.uint8(_DIFFERS))
+
+
+def _proposal(drawing: Drawing) -> np.ndarray:
+    """Hatched, as no mark is: tumour closely and with a black edge, benign sparsely."""
+    is_tumour, (rows, columns) = drawing.proposed == Known.TUMOUR.value, np.ogrid[drawing.window.box.slices]
+    spacing = np.where(is_tumour, 6, 18) * (1 + drawing.style.is_high_power)
+    hatched = drawing.proposed * ((rows - columns) % spacing == 0)
+    return np.where(near_edges(is_tumour, _LINE_PX) & is_tumour, np.uint8(OUTLINE), hatched)
 
 
 def _potential(index: int, drawing: Drawing) -> np.ndarray:
@@ -274,6 +291,13 @@ OVERLAYS: dict[str, LayerKind] = {
         1.0,
         {},
         "The reader who is chosen under Two readers.",
+    ),
+    PROPOSAL: LayerKind(
+        _proposal,
+        {int(known): palette.COLOURS[known] for known in (Known.TUMOUR, Known.BENIGN)} | {OUTLINE: "#000000"},
+        1.0,
+        {},
+        "The outline that your scribbles lead to. It is not yours until you accept it.",
     ),
     ATTENTION: LayerKind(
         _attention,

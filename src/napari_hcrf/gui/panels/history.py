@@ -17,6 +17,7 @@ _DONE = {
     "review": "Reviewed an area",
     "revert": "Reverted",
     "benign": "Called the slide benign",
+    "scribble": "Outlined from scribbles",
     "import": "Imported",
     "settle": "Settled",
     "holes": "Filled holes",

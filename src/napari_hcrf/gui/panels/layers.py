@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from napari_hcrf.gui.current import CurrentSlide
-from napari_hcrf.gui.layers.drawing import OTHER_READER, OVERLAYS
+from napari_hcrf.gui.layers.drawing import OTHER_READER, OVERLAYS, PROPOSAL
 from napari_hcrf.gui.panels.parts import button, keyless, tooltip
 from napari_hcrf.gui.session import Session
 
@@ -32,7 +32,9 @@ class LayersPanel(QWidget):
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         self.boxes = {
-            name: LayerBox(session.current, name) for name in reversed(OVERLAYS) if name != OTHER_READER
+            name: LayerBox(session.current, name)
+            for name in reversed(OVERLAYS)
+            if name not in (OTHER_READER, PROPOSAL)
         }
         self.doubt = button(
             "Least certain field (U)",

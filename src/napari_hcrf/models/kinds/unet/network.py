@@ -34,7 +34,9 @@ class UNet(Network):
     def site_features(self, pixels: Tensor) -> Tensor:
         """Every level of the way down, at the resolution of the last but one."""
         levels = [as_float(level) for level in self._levels(pixels)]
-        return torch.cat([functional.adaptive_avg_pool2d(each, levels[-2].shape[2:]) for each in levels], 1)
+        return torch.cat(
+            [functional.interpolate(each, levels[-2].shape[2:], mode="area") for each in levels], 1
+        )
 
     def _levels(self, pixels: Tensor) -> list[Tensor]:
         levels = [self.down[0](standardise(pixels))]
