@@ -84,7 +84,7 @@ def viewer(wait, tmp_path):
 def store_run(set_predictions):
     """Store a run whose probability is a given array, on a grid of `step` level-0 pixels."""
 
-    def store_run(slide, probability, step, key="run", score=0.9, fields=(), tissue=None):
+    def store_run(slide, probability, step, key="run", score=0.9, fields=(), tissue=None, tile_px=64):
         assert probability.shape == slide.shape_at((step, step))
         stored = np.round(probability * CERTAIN).astype(np.uint16)
         result = Result.for_slide(Settings().store, slide)
@@ -94,7 +94,7 @@ def store_run(set_predictions):
             (step, step),
             lambda tiles: [tile for tile in tiles if tissue is not None or stored[tile.slices].any()],
             key=key,
-            tile_px=64,
+            tile_px=tile_px,
             content=None if tissue is None else tissue.astype(np.uint16),
         )
         scored = tuple(FieldScore(box=box, score=value) for box, value in fields)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_hcrf.engine.scribbles.evening import evened
 from napari_hcrf.engine.scribbles.features import Features
 from napari_hcrf.engine.scribbles.learning import Examples, Learner, Sites
 from napari_hcrf.engine.scribbles.request import OutlineRequest, Preparing
@@ -27,6 +28,7 @@ from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.run import CERTAIN, TISSUE, Maps, Run, cut_at
 from napari_hcrf.store.stamps import Mark, Stamp
 
+_ALL_MARKED = "All the tissue there has your marks, which a proposal never changes, so take them off first."
 _MOST_PIXELS = 1 << 28
 _STROKE_SITES = 400
 """How many sites all the strokes share. Each gets `_LEAST_SITES` however many there are."""
@@ -103,18 +105,25 @@ class _Work:
             self._features.compute(tile.box, tile.tissue, self._slide)
         learner = self._learn(tiles, stroked)
 
-        changes = {}
+        sites = Box.union(tile.box for tile in tiles).scale(1 / self._site)
+        odds, change, weight = planes = torch.zeros(3, *sites.shape)
         for tile in tiles:
-            changes[tile.box] = self._change(tile, learner)
+            planes[:, *tile.box.scale(1 / self._site).within(sites).slices] = self._change(tile, learner)
             yield Preparing(len(missing), len(missing))
+        places, lengths_mm = np.array(list(stroked)) - sites[:2], [length for _, length in stroked.values()]
+        change = evened(odds, change, weight, places, float(np.median(lengths_mm)) / self._site_mm)
+        changes = torch.stack([change * weight, weight])
+
         stamps: list[Stamp] = []
         counts = np.zeros(3)
         for tile in tiles:
-            marks, is_dismissed = self._outline(tile.box, changes)
+            marks, is_dismissed = self._outline(tile.box, changes, sites)
             stamps += Stamp.over(tile.box, self._layout.step, marks).pieces()
             kinds = marks == Mark.CONFIRM_TUMOUR.value, marks == Mark.DISMISS.value, is_dismissed
             counts += [np.count_nonzero(kind) for kind in kinds]
             yield Preparing(len(missing), len(missing))
+        if not stamps:
+            raise HcrfError(_ALL_MARKED)
         model = f"{self._description.name} {self._features.runner.hash[:8]}"
         yield Proposal(tuple(stamps), model, *(counts * self._layout.mpp**2 / 1e6).tolist())
 
@@ -206,25 +215,24 @@ class _Work:
         )
 
     def _change(self, tile: _Tile, learner: Learner) -> Tensor:
-        """Two planes over a tile's sites: the change in log odds, and 1 where there is one."""
+        """Planes over a tile's sites: the model's log odds, their change, and 1 on tissue in the scope."""
         in_scope = torch.from_numpy(self._in_scope(tile.box.align(self._site))).float()
         wanted = tile.tissue & (functional.avg_pool2d(in_scope[None], self._site)[0] > 0)
-        change = torch.zeros(wanted.shape)
+        planes = torch.zeros(3, *wanted.shape)
         if wanted.any():
-            change[wanted] = learner.change(self._sites(tile).where(wanted[tile.tissue]))
-        return torch.stack([change, wanted.float()])
+            sites = self._sites(tile).where(wanted[tile.tissue])
+            planes[:, wanted] = torch.stack([sites.odds, learner.change(sites), torch.ones_like(sites.odds)])
+        return planes
 
-    def _spread(self, changes: dict[Box, Tensor], area: Box) -> Tensor:
-        """The change at each pixel of an area of whole sites."""
+    def _spread(self, changes: Tensor, covered: Box, area: Box) -> Tensor:
+        """The change at each pixel of an area, from the changes and weights of a box of sites."""
         sites = area.scale(1 / self._site)
-        planes = torch.zeros(2, *sites.shape)
-        for box, change in ((tile.scale(1 / self._site), change) for tile, change in changes.items()):
-            if (part := box.clip(sites)).area:
-                planes[:, *part.within(sites).slices] = change[:, *part.within(box).slices]
+        planes, part = torch.zeros(2, *sites.shape), covered.clip(sites)
+        planes[:, *part.within(sites).slices] = changes[:, *part.within(covered).slices]
         total, weight = functional.interpolate(planes[None], area.shape, mode="bilinear")[0]
         return total / weight.clamp_min(1e-6)
 
-    def _outline(self, tile: Box, changes: dict[Box, Tensor]) -> tuple[np.ndarray, np.ndarray]:
+    def _outline(self, tile: Box, changes: Tensor, covered: Box) -> tuple[np.ndarray, np.ndarray]:
         """A tile's stamp, and where that calls the model's tumour benign.
 
         The learner's change makes four potentials, which join the model's own. So where it changes nothing,
@@ -238,7 +246,7 @@ class _Work:
         area = own.grow(hcrf_halo(description) + self._site).align(math.lcm(patch, self._site))
         maps, inner = self._maps(area), own.within(area).slices
         tissue, in_scope = maps.content == TISSUE, self._in_scope(area)
-        valid, change = torch.from_numpy(tissue & in_scope).float(), self._spread(changes, area)
+        valid, change = torch.from_numpy(tissue & in_scope).float(), self._spread(changes, covered, area)
         potentials = hcrf.potentials(change, list(tissue_mean(change[None], valid, patch)), valid, (1,), (1,))
         fused = _log_odds(maps) + hcrf.weighted(potentials, description.potential_weights)
         smoothed = smooth(fused, torch.from_numpy(tissue).float(), description.smoothing)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QComboBox, QFrame, QWidget
 
@@ -15,7 +16,7 @@ _SCOPE_HINT = """How far the proposal reaches.
 In view: all that was on screen as you drew each stroke.
 Fragment: each fragment that has a stroke."""
 _START = "Draw a stroke on tumour or on benign tissue. X swaps the two, and Backspace takes a stroke back."
-_WIDEST_PX, _MARGIN_PX = 720, 6
+_WIDTHS_PX, _MARGIN_PX, _MAP_PX = (400, 720), 6, 215
 
 
 def in_words(answer: Answer | None) -> str:
@@ -73,5 +74,6 @@ class ScribbleBar(QFrame):
         self._place()
 
     def _place(self) -> None:
-        width = min(self._canvas.width() - 2 * _MARGIN_PX, _WIDEST_PX)
+        """In the top corner, clear of the map."""
+        width = int(np.clip(self._canvas.width() - 2 * _MARGIN_PX - _MAP_PX, *_WIDTHS_PX))
         self.setGeometry(_MARGIN_PX, _MARGIN_PX, width, self.heightForWidth(width))
