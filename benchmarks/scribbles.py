@@ -5,7 +5,8 @@
 
 `dice` takes the split's masked images that have a case. A simulated reader draws each stroke along the middle
 of the largest connected error. The same strokes are then tried as plain paint over the model's attention, and
-as the training data of a random forest. Both also get a reader of their own, who answers their errors.
+as the training data of a random forest. Both also get a reader of their own, who answers their errors;
+the forest's puts the second stroke on the largest region of the other class.
 Unmarked tissue counts as benign, except in a reviewed image, where it does not count.
 
 `speed` draws five strokes on each of a slide's three largest fragments, through the worker process.
@@ -94,6 +95,11 @@ class Trial:
         for _ in range(STROKES):
             missed = largest(self.truth & ~found & self.tissue)
             false = largest(found & ~self.truth & self.tissue & self.counted)
+            if outline == self.forest and len(strokes) == 1:  # It needs both classes.
+                benign = ~self.truth & self.counted
+                is_tumour = not strokes[0].is_tumour
+                other = largest((self.truth if is_tumour else benign) & self.tissue)
+                missed, false = other & is_tumour, other & (not is_tumour)
             if missed.any() or false.any():
                 is_tumour = missed.sum() >= false.sum()
                 strokes.append(stroke_along(missed if is_tumour else false, is_tumour, self.layout))
