@@ -155,7 +155,7 @@ def _other_reader(drawing: Drawing) -> np.ndarray:
 def _proposal(drawing: Drawing) -> np.ndarray:
     """Hatched, as no mark is: tumour closely and with a black edge, benign sparsely."""
     is_tumour, (rows, columns) = drawing.proposed == Known.TUMOUR.value, np.ogrid[drawing.window.box.slices]
-    spacing = np.where(is_tumour, 6, 18) * (1 + drawing.style.is_high_power)
+    spacing = np.where(is_tumour, 8, 18) * (3 if drawing.style.is_high_power else 1)
     hatched = drawing.proposed * ((rows - columns) % spacing == 0)
     return np.where(near_edges(is_tumour, _LINE_PX) & is_tumour, np.uint8(OUTLINE), hatched)
 

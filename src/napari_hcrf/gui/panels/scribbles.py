@@ -48,6 +48,7 @@ class ScribbleBar(QFrame):
         self.accept = button("Accept", scribbling.accept, "Make all that is hatched your own marks (Enter).")
         self.clear = button("Clear", scribbling.clear, "Drop the strokes and the proposal (Escape).")
         self.hint = label()
+        self.hint.setMinimumHeight(2 * self.hint.fontMetrics().lineSpacing() + 4)
         controls = row(self.scope, self.accept, self.clear, self.hint)
         controls.setStretch(3, 1)
         column(self, controls, margin=4)
