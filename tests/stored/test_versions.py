@@ -13,7 +13,7 @@ from napari_hcrf.review.known import TUMOUR, is_any
 from napari_hcrf.review.reading import Reading
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.synthetic import sample_slide, synthetic_slide
-from napari_hcrf.store.opinion import change_opinion
+from napari_hcrf.store.opinion import change_opinion, verdict_history
 from napari_hcrf.store.result import Result
 
 VERSION_1 = Path(__file__).parent / "version-1"
@@ -69,3 +69,24 @@ def test_a_version_2_run(tmp_path):
     (unjudged,) = run.summary().unjudged
     assert (run.summary().reason, unjudged.flaw, len(unjudged.boxes)) == ("partly-blurred", "blurred", 4)
     assert [len(planes) for planes in run.cells()] == [2, 2, 16]
+
+
+def test_version_2_corrections_and_a_version_3_run(tmp_path):
+    stored = VERSION_1.with_name("version-4") / "two-readers.hcrf"
+    path = shutil.copytree(stored, tmp_path / stored.name)
+    first, second = (Reading(path, reader=name) for name in ("Reader A", "Reader B"))
+    assert (first.summary.verdict, first.run.is_intact) == ("normal", True)
+    assert first.measure().model.tumour_area_mm2 == pytest.approx(0.0658, abs=1e-4)
+    marks = [each.corrections.marks(Box(6, 6, 7, 10), 50)[0].tolist() for each in (first, second)]
+    assert marks == [[1, 7, 8, 2], [2, 2, 0, 0]]
+    assert (first.corrections.history()[0].detail, first.corrections.history()[0].undone) == ("a.xml", True)
+    assert [given.verdict for given in verdict_history(path, "Reader A")] == ["review", "abnormal"]
+    opinion = first.opinion
+    assert (opinion.lauren, opinion.note, opinion.excluded, first.threshold) == (
+        "mixed",
+        "合成",
+        ((10, 10),),
+        0.7,
+    )
+    second.corrections.undo()
+    assert (second.opinion.verdict, Reading(path, reader="Reader B").opinion.verdict) == ("normal", None)

@@ -62,6 +62,10 @@ class Polygon(_Outline):
     """Where the button went down on an existing corner, until the mouse leaves there."""
     _cursor: Pair | None = None
 
+    @property
+    def has_steps(self) -> bool:
+        return bool(self.corners)
+
     def press(self, point: Pair) -> None:
         near = [at for at, corner in enumerate(self.corners) if self._is_near(corner, point)]
         self._held, self._pressed = (near[0], point) if near else (len(self.corners), None)
