@@ -37,9 +37,9 @@ def napari_start():
 
 def in_the_dock(bench, slide):
     """From the click to the verdict. The dock loads the model while the slide is first looked at."""
-    bench.workspace.slides.open(open_slide(slide))
+    bench.current.slides.open(open_slide(slide))
     bench.pause(5)
-    return bench.drawn(bench.dock.classify, lambda: bench.workspace.case.summary) / 1000
+    return bench.drawn(bench.dock.classify, lambda: bench.current.review.summary) / 1000
 
 
 def main(slides):
@@ -49,9 +49,9 @@ def main(slides):
     print("| Slide | Tissue, mm² | Command | Python, loaded | Dock |\n|---|---|---|---|---|")
     for slide, times in zip(slides, seconds, strict=True):
         cells = [f"{each:.2f} s" for each in (*times, in_the_dock(bench, slide))]
-        area = bench.workspace.case.summary.tissue_area_mm2
+        area = bench.current.review.summary.tissue_area_mm2
         print(f"| {Path(slide).name} | {area:.1f} | {' | '.join(cells)} |")
-    bench.desk.close()
+    bench.session.close()
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from qtpy.QtCore import QEventLoop, QPoint, Qt, QTimer
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
+from napari_hcrf.gui.private import canvas_widget
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
 from napari_hcrf.slides.synthetic import focus_box, synthetic_slide
@@ -35,7 +36,7 @@ class Bench:
         self.session, self.current = self.dock.session, self.dock.current
         self.current.settings = Settings(model=model)
         self.dock.use_model(model)
-        self.canvas = self.viewer.window._qt_viewer.canvas.native
+        self.canvas = canvas_widget(self.viewer)
         self.frames, self.peak_mb, self.beats = 0, np.zeros(2), []
         self.canvas.frameSwapped.connect(self._on_frame)
         self._heart, self._scales = QTimer(), QTimer()
@@ -93,9 +94,10 @@ class Bench:
             shown.append(self.drawn(lambda at=start: QTest.mousePress(self.canvas, LEFT, pos=at)))
             QTest.mouseMove(self.canvas, start + QPoint(200, 0))
             self.pause(0.05)
-            revision, released = self.current.revision, time.perf_counter()
+            editor = self.current.review.editor
+            version, released = editor.version, time.perf_counter()
             QTest.mouseRelease(self.canvas, LEFT, pos=start + QPoint(200, 0))
-            self.until(lambda before=revision: self.current.revision != before)
+            self.until(lambda editor=editor, before=version: editor.version != before and not editor.unsaved)
             saved.append((time.perf_counter() - released) * 1000)
             self.pause(0.3)
         report(f"stroke to screen, {title}", *shown)
@@ -159,7 +161,10 @@ def measure(options: argparse.Namespace) -> None:
     report("undo", bench.caught_up(bench.session.tools.undo))
     report(
         "threshold",
-        *(bench.caught_up(lambda x=x: current.change_opinion(threshold=x)) for x in (0.6, 0.7, 0.8)),
+        *(
+            bench.caught_up(lambda x=x: current.edit(lambda review: review.set_threshold(x)))
+            for x in (0.6, 0.7, 0.8)
+        ),
     )
     for what, size in zip(("the window", "the window and the networks"), bench.peak_mb, strict=True):
         print(f"{'peak memory of ' + what:58}{size:7.0f} MB")
