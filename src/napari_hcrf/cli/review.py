@@ -72,25 +72,22 @@ def review(
         selection = selection._replace(is_list=True)
     if not has_display():
         raise typer.Exit(_without_display(selection, settings, reader))
+    require_qt()
+    from napari_hcrf.gui.launch import open_in_viewer, run_until_closed
+
+    last = None if paths else last_review()
+    if last is not None and (source := context.get_parameter_source("model")) and source.name != "DEFAULT":
+        last = last.model_copy(update={"model": model})
+    run_until_closed(open_in_viewer(selection, settings, reader=reader, last=last, blind=blind))
+
+
+def require_qt() -> None:
     try:
         import qtpy  # noqa: F401
     except ImportError as error:
         raise HcrfError(
             'There is no Qt to open a window with. Run: pip install "napari-hcrf[all]"'
         ) from error
-    import napari
-
-    from napari_hcrf.gui.launch import open_in_viewer, quit_on_signals
-
-    last = None if paths else last_review()
-    if last is not None and (source := context.get_parameter_source("model")) and source.name != "DEFAULT":
-        last = last.model_copy(update={"model": model})
-    dock = open_in_viewer(selection, settings, reader=reader, last=last, blind=blind)
-    quit_on_signals()
-    try:
-        napari.run()
-    finally:
-        dock.session.close()
 
 
 def has_display() -> bool:

@@ -100,7 +100,7 @@ def _write(
         for of_case in of_cases:  # each reading is let go of once written, with all that it has read
             progress(1 - len(every) / total)
             row = _row(every.pop(0)) | of_case
-            writer.writerow({column: _cell(value) for column, value in row.items()})
+            writer.writerow({column: as_cell(value) for column, value in row.items()})
     return grouping.caveat
 
 
@@ -142,7 +142,7 @@ def _row(reading: Reading) -> dict[str, object]:
     return row
 
 
-def _cell(value: object) -> object:
+def as_cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:.6g}"
     # A spreadsheet would run text that starts as a formula does.

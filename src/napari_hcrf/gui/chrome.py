@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QDockWidget, QWidget
 from napari_hcrf.gui import private
 from napari_hcrf.gui.canvas.overview import Overview
 from napari_hcrf.gui.canvas.sheet import Sheet
+from napari_hcrf.gui.panels.relabel import RelabelPanel
 from napari_hcrf.gui.panels.scribbles import ScribbleBar
 from napari_hcrf.gui.panels.slides import WIDTH_PX, SlidesPanel
 from napari_hcrf.gui.panels.toolbar import Toolbar
@@ -25,12 +26,14 @@ class Chrome(QObject):
         self.overview, self.slides = Overview(session, canvas), SlidesPanel(session, settings)
         self.scribble_bar, session.scribbling.settings = ScribbleBar(session.scribbling, canvas), settings
         session.scribbling.changed.connect(self.sheet.update)
-        self._slides_dock: QDockWidget | None = None
+        self._docks: dict[str, QDockWidget] = {}
+        self._relabelling, self.relabel = session.relabelling, RelabelPanel(session.relabelling)
         private.main_window(self._viewer).addToolBar(self.toolbar)
-        for part in (self.toolbar, self.sheet, self.overview, self.slides, self.scribble_bar):
+        for part in (self.toolbar, self.sheet, self.overview, self.slides, self.scribble_bar, self.relabel):
             dock.destroyed.connect(part.deleteLater)
         dock.installEventFilter(self)
-        session.worklist.listed.connect(self._show_slides)
+        for listed in (session.worklist.listed, session.relabelling.listed):
+            listed.connect(self._show_lists)
         self._show(False)
 
     def eventFilter(self, dock: QObject | None, event: Any) -> bool:
@@ -43,20 +46,23 @@ class Chrome(QObject):
         self.sheet.setVisible(shown)
         self.overview.show_if_wanted(shown)
         self.scribble_bar.show_if_wanted(shown)
-        if shown:
-            self._show_slides()
-        elif self._slides_dock is not None:
-            self._slides_dock.hide()
+        self._is_shown = shown
+        self._show_lists()
 
-    def _show_slides(self) -> None:
-        if not self._worklist.origin.paths:
-            return
-        if self._slides_dock is None:
-            self._slides_dock = QDockWidget("Slides")
-            self._slides_dock.setObjectName("hcrf slides")
-            self._slides_dock.setWidget(self.slides)
+    def _show_lists(self) -> None:
+        """The worklist, or the data set that is being relabelled."""
+        self._show_list("Slides", self.slides, bool(self._worklist.origin.paths))
+        self._show_list("Relabel", self.relabel, self._relabelling.output is not None)
+
+    def _show_list(self, title: str, panel: QWidget, is_wanted: bool) -> None:
+        is_wanted &= self._is_shown
+        if is_wanted and title not in self._docks:
+            dock = self._docks[title] = QDockWidget(title)
+            dock.setObjectName(f"hcrf {title.lower()}")
+            dock.setWidget(panel)
             window = private.main_window(self._viewer)
-            window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, self._slides_dock)
-            window.resizeDocks([self._slides_dock], [WIDTH_PX], Qt.Orientation.Horizontal)
-            self.slides.destroyed.connect(self._slides_dock.deleteLater)
-        self._slides_dock.show()
+            window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, dock)
+            window.resizeDocks([dock], [WIDTH_PX], Qt.Orientation.Horizontal)
+            panel.destroyed.connect(dock.deleteLater)
+        if title in self._docks:
+            self._docks[title].setVisible(is_wanted)

@@ -9,6 +9,7 @@ import napari
 from qtpy.QtWidgets import QApplication
 
 from napari_hcrf.errors import HcrfError
+from napari_hcrf.exchange.relabelling.output import Output
 from napari_hcrf.gui import private
 from napari_hcrf.gui.dock import Classify
 from napari_hcrf.gui.panels.welcome import Welcome
@@ -17,6 +18,7 @@ from napari_hcrf.machine import STOP_SIGNALS
 from napari_hcrf.models.catalogue import model_folder
 from napari_hcrf.review.blind import Blind
 from napari_hcrf.review.last_review import LastReview
+from napari_hcrf.review.results import ResultFinder
 from napari_hcrf.review.selection import Selection, select
 from napari_hcrf.settings import Settings
 from napari_hcrf.slides.opening import open_slide
@@ -35,10 +37,42 @@ def open_in_viewer(
     """Show the first slide, and list them if there are several. With none, offer `last`, or the sample."""
     # A slide that cannot be opened is reported before there is a window.
     only = open_slide(selection.slides[0]) if selection.slides and not selection.is_list else None
+    dock = _docked(viewer, settings, selection.result_finder, reader, blind)
+    if only is not None:
+        dock.current.slides.open(only)
+    elif selection.slides:
+        _open(dock, selection)
+    elif last is not None:
+        _offer(dock, last)
+    else:
+        _try_sample(dock)
+    return dock
+
+
+def relabel_in_viewer(
+    output: Output, reader: str | None = None, viewer: napari.Viewer | None = None
+) -> Classify:
+    settings = output.source.settings
+    dock = _docked(viewer, settings, ResultFinder(settings.store), reader, "off")
+    dock.session.relabelling.show(output)
+    return dock
+
+
+def run_until_closed(dock: Classify) -> None:
+    quit_on_signals()
+    try:
+        napari.run()
+    finally:
+        dock.session.close()
+
+
+def _docked(
+    viewer: napari.Viewer | None, settings: Settings, results: ResultFinder, reader: str | None, blind: Blind
+) -> Classify:
     is_new = viewer is None
     viewer = viewer or napari.Viewer(title="napari-hcrf")
     current = session_of(viewer).current
-    current.settings, current.result_finder = settings, selection.result_finder
+    current.settings, current.result_finder = settings, results
     current.blind = blind
     current.set_reader(reader_name(reader))
     _, dock = viewer.window.add_plugin_dock_widget("napari-hcrf", "Classify")
@@ -50,14 +84,6 @@ def open_in_viewer(
         window.resize(window.screen().availableSize())  # Maximising takes effect only later.
         window.showMaximized()
     QApplication.processEvents()  # The slide is fitted to the room that the dock leaves.
-    if only is not None:
-        current.slides.open(only)
-    elif selection.slides:
-        _open(dock, selection)
-    elif last is not None:
-        _offer(dock, last)
-    else:
-        _try_sample(dock)
     return dock
 
 

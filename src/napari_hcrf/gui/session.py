@@ -16,6 +16,7 @@ from napari_hcrf.gui.export_job import ExportJob
 from napari_hcrf.gui.layers.view import POWERS
 from napari_hcrf.gui.looking import Looking
 from napari_hcrf.gui.navigator import Navigator
+from napari_hcrf.gui.relabelling import Relabelling
 from napari_hcrf.gui.scribbling import Scribbling
 from napari_hcrf.gui.tools import Tools
 from napari_hcrf.gui.worklist import Worklist
@@ -36,6 +37,7 @@ class Session(QObject):
         self.comparing = Comparing(self.current)
         self.looking = Looking(self.current)
         self.worklist = Worklist(self.current)
+        self.relabelling = Relabelling(self.worklist)
         self.export_job = ExportJob(self.current)
         self.adapting = Latest(self)
         self._adaptation: Adaptation | None = None
@@ -75,6 +77,7 @@ class Session(QObject):
         """End the other processes. It touches no Qt object, as those may be gone."""
         SESSIONS.discard(self)
         self.current.classifier.close()
+        self.relabelling.close()
         self.export_job.cancel()
         self.stop_adapting()
         if self.current.review is not None:

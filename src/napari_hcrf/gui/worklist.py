@@ -140,6 +140,9 @@ class Worklist(QObject):
         self.listed.emit()
         self._look_up()
 
+    def clear(self) -> None:
+        self.show([], self.current.settings)
+
     def regroup(self, change: Callable[[Grouping], object]) -> None:
         """Change the grouping, or say why that cannot be done."""
         try:

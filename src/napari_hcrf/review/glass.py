@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_hcrf.errors import ResultError, SlideError
 from napari_hcrf.geometry import Box, Step, centres, on_grid
+from napari_hcrf.review.draft import Draft
 from napari_hcrf.review.known import Known
 from napari_hcrf.review.planes import Plane
 from napari_hcrf.review.predictions import Predictions
@@ -15,7 +16,7 @@ from napari_hcrf.slides.tissue.finding import survey
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Stamp
 
-_SURVEY_MPP = 14.72
+SURVEY_MPP = 14.72
 
 
 class Glass:
@@ -25,7 +26,11 @@ class Glass:
         self._slide = slide
 
     def spare(
-        self, stamps: Iterable[Stamp], predictions: Predictions | None, corrections: Corrections
+        self,
+        stamps: Iterable[Stamp],
+        predictions: Predictions | None,
+        corrections: Corrections,
+        draft: Draft | None = None,
     ) -> Iterator[Stamp]:
         """The same stamps without what falls on unmarked glass. Their `step` must be 1."""
         plane = Plane(predictions, predictions.layout.threshold if predictions else 1, corrections)
@@ -47,12 +52,14 @@ class Glass:
                     is_glass[part.within(box).slices] = False
             if (unseen := known == Known.NOT_ANALYSED.value).any():
                 is_glass |= unseen & self._surveyed_glass(box, stamp.grid)
+            if draft is not None:  # An old mask that strays onto the glass can be erased there.
+                is_glass &= draft.old(box, stamp.grid) == 0
             yield stamp._replace(marks=stamp.marks * ~is_glass)
 
     def _surveyed_glass(self, box: Box, step: Step) -> np.ndarray:
         if self._survey is None:
             return np.zeros(box.shape, bool)
-        rows, columns = centres(box, step, self._slide.step_at(_SURVEY_MPP))
+        rows, columns = centres(box, step, self._slide.step_at(SURVEY_MPP))
         return self._survey.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
 
     @cached_property
@@ -61,7 +68,7 @@ class Glass:
         if self._slide.spacing_um is None or not self._slide.source.brightfield:
             return None
         try:
-            found = survey(self._slide, _SURVEY_MPP)
+            found = survey(self._slide, SURVEY_MPP)
         except SlideError:  # The stroke is then kept whole.
             return None
         return ~(found.tissue | found.unreadable | (found.hidden > 0)) if found.tissue.any() else None

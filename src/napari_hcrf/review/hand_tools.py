@@ -91,7 +91,7 @@ def _add(
         review.editor.add(
             kind,
             preview,
-            lambda: review.glass.spare(anywhere(), predictions, review.editor.corrections),
+            lambda: review.glass.spare(anywhere(), predictions, review.editor.corrections, review.draft),
             if_empty=if_empty,
         )
     else:

@@ -12,6 +12,7 @@ from napari_hcrf.hcrf.summary import FieldScore, Summary
 from napari_hcrf.review import marking
 from napari_hcrf.review.blind import Blind, withholds_model, withholds_readers
 from napari_hcrf.review.consensus import Difference, TwoReaders
+from napari_hcrf.review.draft import Draft
 from napari_hcrf.review.editor import Editor
 from napari_hcrf.review.figures import Measures
 from napari_hcrf.review.foci import Focus
@@ -46,6 +47,8 @@ class SlideReview:
         """The place of theirs that is being settled."""
         self.strokes: tuple[Stroke, ...] = ()
         self.proposal: Proposal | None = None
+        self.draft: Draft | None = None
+        """The image's old mask, while its data set is being relabelled."""
         self.opinion = Opinion()
         self.predictions: Predictions | None = None
         self.measurer: Measurer | None = None

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from napari_hcrf.exchange.datasets.entry import Entry
+from napari_hcrf.exchange.datasets.entry import FIELD_LIMIT_MM2, Entry
 
 Kind = Literal["marked", "signet", "reviewed", "abnormal-field", "abnormal-slide", "normal", "other"]
 
 NO_SIGNET = "no-signet-cells"
 """The label of an image that has no signet ring cells, though it may hold other carcinoma."""
-FIELD_LIMIT_MM2 = 2.5
-"""A larger image is a slide, whose label says little about any one place."""
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_hcrf.engine.plan import SURVEY_MPP
 from napari_hcrf.exchange.datasets.entry import LABELS
-from napari_hcrf.exchange.importing.classes import classes_named, listed, unanswered
-from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, OVERVIEW, MaskImage
-from napari_hcrf.exchange.importing.outline import Placement
+from napari_hcrf.exchange.datasets.masks import read_classes
+from napari_hcrf.exchange.importing.classes import UnknownClassError, listed
+from napari_hcrf.exchange.importing.mask_image import MaskImage
 from napari_hcrf.exchange.importing.outline_file import OutlineFile
-from napari_hcrf.geometry import Box, Pair, centres
+from napari_hcrf.geometry import Box, Pair
 from napari_hcrf.progress import silent
-from napari_hcrf.review.known import CLASS_GREYS, UNKNOWN, Known
+from napari_hcrf.review.known import Known
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf.slides.tissue.finding import survey
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Mark
 from napari_hcrf_training.data.item import Item
@@ -41,30 +39,15 @@ class Label(IntEnum):
 
 
 _NEITHER = LABELS[Known.DYSPLASIA], LABELS[Known.UNSURE]
-_REVIEWED_GREYS = {str(grey): Mark(known) for known, grey in CLASS_GREYS.items()} | {str(UNKNOWN): Mark.NONE}
 
 
 def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[str, Mark | None]]:
     """The item's mask or outlines, and what each of its classes means."""
     assert item.mask is not None
-    source: MaskImage | OutlineFile
-    if is_image := item.mask.suffix.lower() in MASK_SUFFIXES:
-        glass = (lambda: _glass(slide)) if item.is_slide and not item.reviewed else None
-        source = MaskImage(item.mask, Placement.of(slide), silent, glass)
-    else:
-        source = OutlineFile(item.mask, Placement.of(slide))
-    marks = dict(source.defaults)
-    if item.reviewed and is_image:
-        if marks.get("0") is not None:  # which it is not if the mask may be inverted
-            marks["0"] = Mark.BENIGN
-        if marks.keys() <= _REVIEWED_GREYS.keys() and not source.remark:
-            marks = {grey: _REVIEWED_GREYS[grey] for grey in marks}
-    marks |= {label: mark for name, mark in item.classes for label in classes_named(name, marks)}
-    if unknown := unanswered(marks):
-        raise DataError(
-            f"{item.mask.name} leaves in doubt what these mean: {listed(unknown)}. {source.remark}".strip()
-            + " Say so in the mask_classes column of index.csv, as in G3=tumour; Stroma=skip."
-        )
+    try:
+        source, marks = read_classes(item, slide)
+    except UnknownClassError as error:
+        raise DataError(str(error)) from error
     drawn = {mark for label, mark in marks.items() if label not in source.predicted}
     if item.label in (*_NEITHER, "normal") and Mark.TUMOUR in drawn:
         raise DataError(f"{item.mask.name} marks tumour, but the label is {item.label}.")
@@ -75,12 +58,6 @@ def read_mask(item: Item, slide: Slide) -> tuple[MaskImage | OutlineFile, dict[s
             f"{item.mask.name} has no tumour drawn by a person. Its classes: {listed(marks) or 'none'}."
         )
     return source, marks
-
-
-def _glass(slide: Slide) -> np.ndarray:
-    tissue = survey(slide, SURVEY_MPP).tissue
-    down, across = np.divide(tissue.shape, OVERVIEW).tolist()
-    return ~tissue[np.ix_(*centres(Box.of(OVERVIEW), (down, across)))]
 
 
 class Truth:

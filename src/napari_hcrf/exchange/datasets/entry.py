@@ -21,6 +21,8 @@ LABELS = {
     Known.BENIGN: "normal",
 }
 """An image's label is that of the first of these that it holds."""
+FIELD_LIMIT_MM2 = 2.5
+"""A larger image is a slide, whose label says little about any one place."""
 
 
 def known_label(name: str) -> str | None:
@@ -46,6 +48,8 @@ class Entry:
     """Whether what the mask leaves at 0 is known to be benign."""
     classes: tuple[tuple[str, Mark], ...] = ()
     """What the index says that classes of the mask mean."""
+    line: int = 0
+    """The line of the index on which its row ends; 0 in the papers' layout."""
 
     def open(self) -> Slide:
         return open_slide(self.image).scaled(Settings(mpp=self.mpp, force_mpp=True))

@@ -13,12 +13,21 @@ _MASK_FOLDER = re.compile(r"(?<![a-z])((mask|label|annotation|svg|outline)s?|gt)
 _DRAWN_SUFFIXES = set(OUTLINE_SUFFIXES) - {".csv", ".gz", ".zip"}
 
 
+def has_class_folders(folder: Path) -> bool:
+    """Whether a folder up to three levels down is named for a class, and holds images."""
+    below = (path for depth in (1, 2, 3) for path in folder.glob("*/" * depth))
+    return any(
+        known_label(path.name) and not is_aside(path.relative_to(folder)) and find_slides(path)
+        for path in below
+    )
+
+
 def read_folders(folder: Path, source: str, faults: list[str]) -> list[Entry]:
     """Folders named for their class, with masks or outlines of the same name in a folder named for those.
 
     Any other folder of images is a fault, as neither its name nor its parent's says what they are.
     """
-    paths = [path for path in sorted(folder.rglob("*")) if not _is_aside(path.relative_to(folder))]
+    paths = [path for path in sorted(folder.rglob("*")) if not is_aside(path.relative_to(folder))]
     folders = [path for path in paths if path.is_dir()]
     mask_folders = {path for path in folders if _MASK_FOLDER.search(path.name)}
     unpacked = {path: Path(path.stem if path.suffix.lower() == ".gz" else path.name) for path in paths}
@@ -47,6 +56,6 @@ def read_folders(folder: Path, source: str, faults: list[str]) -> list[Entry]:
     return list(entries.values())
 
 
-def _is_aside(path: Path) -> bool:
+def is_aside(path: Path) -> bool:
     """Whether it is hidden, a result, or what macOS adds to an archive."""
     return any(part.startswith((".", "__MACOSX")) or part.endswith(SUFFIX) for part in path.parts)

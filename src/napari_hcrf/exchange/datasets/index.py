@@ -1,17 +1,23 @@
-"""Read a data set's index.csv."""
+"""Read a data set's index.csv, and change cells in a copy of it."""
 
+import csv
+import io
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from napari_hcrf.errors import ExchangeError
 from napari_hcrf.exchange.datasets.entry import Entry, Split, known_label
 from napari_hcrf.exchange.importing.classes import CHOICES
-from napari_hcrf.exchange.importing.csv_rows import BEYOND, csv_rows
+from napari_hcrf.exchange.importing.csv_rows import BEYOND, csv_rows, find_header
 from napari_hcrf.exchange.importing.outline import UnusableError
 from napari_hcrf.settings import MPP_RANGE
 from napari_hcrf.store.stamps import Mark
 
+INDEX = "index.csv"
+
+_NEEDED = "image", "label"
 _SPLITS: dict[str, Split | None] = {
     "": None,
     "train": "train",
@@ -27,18 +33,53 @@ _REVIEWED = {"": False, "no": False, "false": False, "0": False, "yes": True, "t
 
 def read_index(folder: Path, source: str, faults: list[str]) -> list[Entry]:
     entries = []
-    for where, row in _rows(folder / "index.csv"):
+    for line, row in _rows(folder / INDEX):
+        where = f"{folder / INDEX} line {line}"
         try:
-            entries.append(_entry(folder, source, where, row))
+            entries.append(replace(_entry(folder, source, where, row), line=line))
         except ValueError as error:
             faults.append(f"{where}: {error}.")
     return entries
 
 
-def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+class IndexText:
+    """An index as it was typed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.rows = dict(_rows(folder / INDEX))
+        """The cells of each row by column, under its `Entry.line`."""
+        text = (folder / INDEX).read_bytes().decode()
+        self._order_mark = "\ufeff" * text.startswith("\ufeff")
+        self._lines = io.StringIO(text.removeprefix("\ufeff"), newline="").readlines()
+        self._start, self._delimiter, self._header = find_header(self._lines, _NEEDED)
+
+    def with_cells(self, changes: Mapping[int, Mapping[str, str]]) -> bytes:
+        """The file with other cells in some rows, and any columns that those need. The rest is as it was."""
+        added = sorted({name for cells in changes.values() for name in cells} - set(self._header))
+        header, done = self._header + added, self._start
+        written = io.StringIO(self._order_mark + "".join(self._lines[:done]), newline="")
+        written.seek(0, io.SEEK_END)
+        ending = "\r\n" if self._lines[done].endswith("\r\n") else "\n"
+        writer = csv.writer(written, delimiter=self._delimiter, lineterminator=ending)
+        reader = csv.reader(self._lines[done:], delimiter=self._delimiter, skipinitialspace=True)
+        for cells in reader:
+            line = self._start + reader.line_num
+            if done == self._start and added:
+                writer.writerow(cells + added)
+            elif changes.get(line) or (added and line in self.rows):
+                cells += [""] * (len(header) - len(cells))
+                for name, value in changes.get(line, {}).items():
+                    cells[header.index(name)] = value
+                writer.writerow(cells)
+            else:
+                written.writelines(self._lines[done:line])
+            done = line
+        return written.getvalue().encode()
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     try:
-        for line, row in csv_rows(path.read_text(encoding="utf-8-sig"), ("image", "label")):
-            yield f"{path} line {line}", row
+        yield from csv_rows(path.read_text(encoding="utf-8-sig"), _NEEDED)
     except UnusableError as error:
         raise ExchangeError(f"{path} {error}.") from error
     except UnicodeError as error:
@@ -54,7 +95,7 @@ def _keyword(text: str) -> str:
 def _entry(folder: Path, source: str, where: str, row: dict[str, str]) -> Entry:
     if row[BEYOND]:
         raise ValueError("it has more values than the header has columns")
-    for needed in ("image", "label"):
+    for needed in _NEEDED:
         if not row.get(needed):
             raise ValueError(f"the {needed} is empty")
     label, split, reviewed = (_keyword(row.get(name, "")) for name in ("label", "split", "reviewed"))

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +31,16 @@ def trace(reading: Reading, progress: OnProgress) -> list[Traced]:
     kinds = reading.plane(
         table({known: known for known in CLASSES}) if reading.only_marks else palette.OUTLINED
     )
+    return trace_kinds(kinds.read, reading.bounds, progress)
+
+
+def trace_kinds(read: Callable[[Box], np.ndarray], slide: Box, progress: OnProgress) -> list[Traced]:
+    """The same of any picture of `Known`, which `read` gives a level-0 box at a time."""
     whole: list[Traced] = []
     cut: dict[Known, list[shapely.Polygon]] = defaultdict(list)
-    for box in reading.bounds.tiles(_WINDOW_PX):
-        progress(box.top / reading.bounds.bottom)
-        for region in _regions(kinds.read(box), box):
+    for box in slide.tiles(_WINDOW_PX):
+        progress(box.top / slide.bottom)
+        for region in _regions(read(box), box):
             extent = bounds(region.polygon).grow(1)
             if extent.clip(box) == extent:
                 whole.append(region)

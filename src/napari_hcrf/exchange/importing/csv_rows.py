@@ -15,7 +15,7 @@ def csv_rows(text: str, needed: Collection[str]) -> Iterator[tuple[int, dict[str
     """Each row's line number, and its cells by lower-case column. The header has the `needed` columns."""
     lines = io.StringIO(text, newline="").readlines()
     try:
-        start, delimiter, header = _find_header(lines, needed)
+        start, delimiter, header = find_header(lines, needed)
         reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             if any(cell.strip() for cell in cells):
@@ -31,7 +31,7 @@ def _value(cell: str) -> str:
     return "" if cell.strip() == "NA" else cell.strip()
 
 
-def _find_header(lines: list[str], needed: Collection[str]) -> tuple[int, str, list[str]]:
+def find_header(lines: list[str], needed: Collection[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:20]):
         for delimiter in ",;\t|":
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])

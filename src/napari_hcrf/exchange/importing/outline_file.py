@@ -21,7 +21,7 @@ _GRAVITY = {Mark.BENIGN: 0, Mark.NONE: 1, Mark.UNSURE: 2, Mark.DYSPLASIA: 3}
 class OutlineFile:
     def __init__(self, path: Path, placement: Placement) -> None:
         self._name, self._shape = path.name, placement.shape
-        outlines = _told_apart(read_outlines(path, placement))
+        outlines = told_apart(read_outlines(path, placement))
         self._outlines = [outline for outline in outlines if not outline.geometry.is_empty]
         labels = dict.fromkeys(outline.label for outline in self._outlines)
         self.defaults = {label: Mark.NONE if label == UNLIKELY else known_mark(label) for label in labels}
@@ -62,7 +62,7 @@ class OutlineFile:
                 yield Stamp.over(box, 1, values)
 
 
-def _told_apart(outlines: list[Outline]) -> list[Outline]:
+def told_apart(outlines: list[Outline]) -> list[Outline]:
     """Give each colour of unclassified outlines a class, if they differ, as colours are used for classes."""
     if len({item.colour for item in outlines if item.label == UNCLASSIFIED and item.geometry.area}) < 2:
         return outlines

@@ -35,7 +35,7 @@ def read_outlines(path: str | os.PathLike[str], placement: Placement) -> list[Ou
     """Every outline in a file, in level-0 pixels."""
     path = Path(path)
     try:
-        suffix, data = _contents(path)
+        suffix, data = contents(path)
         if not data.strip():
             raise UnusableError("is empty")
         counted = b",;\t|\r\n" if suffix == ".csv" else b"[{<,="
@@ -72,7 +72,7 @@ def read_outlines(path: str | os.PathLike[str], placement: Placement) -> list[Ou
     return [item._replace(geometry=frame.to_slide(item.geometry)) for item in outlines]
 
 
-def _contents(path: Path) -> tuple[str, bytes]:
+def contents(path: Path) -> tuple[str, bytes]:
     """The suffix that tells the format, and the bytes up to just past the limit."""
     suffix = path.suffix.lower()
     if suffix != ".zip":

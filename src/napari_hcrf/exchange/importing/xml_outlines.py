@@ -22,12 +22,14 @@ from napari_hcrf.exchange.importing.outline import (
     rectangle,
     refuse_tangles,
 )
+from napari_hcrf.geometry import Shape
 
 _SVG_REFUSED = {"path", "rect", "circle", "ellipse", "use", "svg"}
 _SVG_UNSEEN = {"defs", "clipPath", "mask", "marker", "pattern", "symbol", "metadata"}
 
 
-def parse_xml(data: bytes, placement: Placement) -> Iterator[Outline]:
+def xml_root(data: bytes) -> Element:
+    """The document, with no namespaces in its tags."""
     parser = ElementTree.DefusedXMLParser()
     # Like entities, default attributes and namespaces are copied into every element that uses them.
     parser.parser.AttlistDeclHandler = _refuse_declaration
@@ -41,6 +43,11 @@ def parse_xml(data: bytes, placement: Placement) -> Iterator[Outline]:
         _refuse_declaration()
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
+    return root
+
+
+def parse_xml(data: bytes, placement: Placement) -> Iterator[Outline]:
+    root = xml_root(data)
     parsers = {"ASAP_Annotations": _asap, "Annotations": _imagescope, "annotations": _ndpa, "svg": _svg}
     if root.tag not in parsers:
         raise UnusableError("is XML, but not from ASAP, ImageScope, HALO or NDP.view")
@@ -135,10 +142,15 @@ def _ndpa(root: Element, placement: Placement) -> Iterator[Outline]:
             yield Outline(area, label, colour=shape.get("color", "").lower())
 
 
+def svg_page(root: Element, image: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """A drawing's corner and size, as x and y."""
+    page = _numbers(root.get("viewBox") or f"0 0 {root.get('width', '')} {root.get('height', '')}")
+    return (page[:2], page[2:]) if len(page) == 4 else (np.zeros(2), np.array(image[::-1]))
+
+
 def _svg(root: Element, placement: Placement) -> Iterator[Outline]:
     """The drawing is stretched over the image, so it still fits a copy that was shrunk."""
-    page = _numbers(root.get("viewBox") or f"0 0 {root.get('width', '')} {root.get('height', '')}")
-    corner, size = (page[:2], page[2:]) if len(page) == 4 else (np.zeros(2), np.array(placement.shape[::-1]))
+    corner, size = svg_page(root, placement.shape)
     if not placement.fits((size[1], size[0])):
         raise UnusableError(f"is {size[0]:g} × {size[1]:g}, which is not the shape of this image")
     for shape, label in _svg_polygons(root, UNCLASSIFIED):

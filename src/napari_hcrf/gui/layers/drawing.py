@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from napari_hcrf.exchange import palette
 from napari_hcrf.geometry import Box, near_edges, on_grid
-from napari_hcrf.gui.layers import outlines
+from napari_hcrf.gui.layers import drafts, outlines
 from napari_hcrf.gui.layers.view import Window
 from napari_hcrf.hcrf.summary import FLAW_WORDS
 from napari_hcrf.review.foci import Focus, covered_by
@@ -62,7 +62,7 @@ class Drawing:
         """Outlines in level-0 pixels, if the style asks for lines."""
         self.predictions, self.threshold, self.summary = review.predictions, review.threshold, review.summary
         self.pair, self.difference, self._editor = review.pair, review.difference, review.editor
-        self.proposal = review.proposal
+        self.proposal, self.draft = review.proposal, review.draft
 
     def draw(self, names: Iterable[str]) -> "Drawing":
         self.layers = {name: OVERLAYS[name].draw(self).astype(np.uint8, copy=False) for name in names}
@@ -299,6 +299,8 @@ OVERLAYS: dict[str, LayerKind] = {
         {},
         "The outline that your scribbles lead to. It is not yours until you accept it.",
     ),
+    drafts.MY_EDIT: LayerKind(drafts.my_edit, {1: palette.COLOURS[Known.TUMOUR]}, 0.8, {}),
+    drafts.OLD_MASK: LayerKind(drafts.old_mask, {1: "#000000", 2: "#ffffff"}, 1.0, {}),
     ATTENTION: LayerKind(
         _attention,
         _ATTENTION_COLOURS,

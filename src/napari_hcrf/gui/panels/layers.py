@@ -3,6 +3,7 @@
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from napari_hcrf.gui.current import CurrentSlide
+from napari_hcrf.gui.layers.drafts import DRAFT_LAYERS
 from napari_hcrf.gui.layers.drawing import OTHER_READER, OVERLAYS, PROPOSAL
 from napari_hcrf.gui.panels.parts import button, keyless, tooltip
 from napari_hcrf.gui.session import Session
@@ -34,7 +35,7 @@ class LayersPanel(QWidget):
         self.boxes = {
             name: LayerBox(session.current, name)
             for name in reversed(OVERLAYS)
-            if name not in (OTHER_READER, PROPOSAL)
+            if name not in (OTHER_READER, PROPOSAL, *DRAFT_LAYERS)
         }
         self.doubt = button(
             "Least certain field (U)",

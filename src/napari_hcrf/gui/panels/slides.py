@@ -7,6 +7,7 @@ from qtpy.QtCore import QModelIndex, QPoint, QSize, Qt
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QPushButton, QWidget
 
 from napari_hcrf.errors import HcrfError
+from napari_hcrf.exchange.datasets import is_dataset
 from napari_hcrf.gui import private
 from napari_hcrf.gui.panels.cases_menu import CasesMenu
 from napari_hcrf.gui.panels.parts import ALARM, button, column, compact, keyless, label, row, tooltip
@@ -28,6 +29,7 @@ class SlidesPanel(QWidget):
     def __init__(self, session: Session, settings: Callable[[], Settings]) -> None:
         super().__init__()
         self._current, self._worklist, self._settings = session.current, session.worklist, settings
+        self._relabelling = session.relabelling
         self._last: LastReview | None = None
         self._worklist.listed.connect(self._forget_thumbnails)  # before the new lines ask for theirs
         self.lines = SlideLines(self._worklist, self)
@@ -52,6 +54,14 @@ class SlidesPanel(QWidget):
         return QSize(WIDTH_PX, super().sizeHint().height())
 
     def open_folder(self, folder: Path) -> None:
+        """List its slides or, if it is a data set and the reader gives a folder for the copy, relabel it."""
+        if is_dataset(folder):
+            question = (
+                f"{folder.name} is a data set. Choose a folder for its relabelled copy, or cancel to list it"
+            )
+            if out := QFileDialog.getExistingDirectory(self, question, str(folder.absolute().parent)):
+                self._relabelling.open(folder, Path(out), self._settings())
+                return
         recursive = self.subfolders.isChecked()
         try:
             contents = folder_contents(folder.absolute(), recursive)
@@ -68,7 +78,9 @@ class SlidesPanel(QWidget):
 
     def open_next(self) -> None:
         """Open the next slide that lacks the reader's verdict, finishing the case on show first."""
-        if (path := self.lines.next_to_read()) is not None:
+        if self._relabelling.output is not None:
+            self._relabelling.next()
+        elif (path := self.lines.next_to_read()) is not None:
             self._worklist.open(path)
         elif not self._worklist.rows:
             self._current.say("Open a folder first.")
