@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,7 @@ def test_command_examples_run(tmp_path, monkeypatch):
     Path("outlines.xml").write_text(
         f"<ASAP_Annotations><Annotations>{''.join(outlines)}</Annotations></ASAP_Annotations>"
     )
+    shutil.copytree("slides", "fields/cancer")
     ours = dict.fromkeys(("RESULT", "RESULT...", "out/a.hcrf"), result)
     ours |= {"FOLDER_OF_RESULTS": "out", "slide.svs": slide}
     assert len(commands("hcrf")) > 10

@@ -190,6 +190,18 @@ def test_images_change_folder_and_share_no_mask(papers, start, choose):
     assert contents(output.folder) == contents(papers)
 
 
+@pytest.mark.parametrize("stray", ["labels/b.svg", "labels/b.png"])
+def test_a_normal_images_blank_mask_never_takes_the_place_of_its_new_one(stray, papers, start, choose):
+    put(papers / stray, "<svg/>" if stray.endswith("svg") else area())
+    output = start(papers)
+    moved = choose(output, "non_cancer/b.png", "model").new_image
+    output.close()
+    output = start(papers)
+    assert trained_on(output.folder)[moved] == ("abnormal", area(MODEL).tolist())
+    undecide(output, "non_cancer/b.png", "Ann")
+    assert contents(output.folder) == contents(papers)
+
+
 def test_an_emptied_mask_is_not_normal_where_the_data_set_has_another_word(indexed, start, choose):
     put(
         indexed / "index.csv", "image,mask,label\nimages/a.png,masks/a.png,abnormal\nimages/b.png,,no-rings\n"

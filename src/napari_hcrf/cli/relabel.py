@@ -91,8 +91,6 @@ def _ranked(source: "Source", name: str) -> "Rank":
     try:
         old = source.open(name)
         with old.slide as slide:
-            return rank(
-                old, classify_with(slide, source.settings_for(name)).run if slide.spacing_um else None
-            )
+            return rank(old, classify_with(slide, source.settings_for(name)).run)
     except HcrfError as error:
         return Rank(fault=str(error))

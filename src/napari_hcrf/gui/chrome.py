@@ -6,6 +6,7 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QDockWidget, QWidget
 
+from napari_hcrf.exchange.datasets.entry import is_slide
 from napari_hcrf.gui import private
 from napari_hcrf.gui.canvas.overview import Overview
 from napari_hcrf.gui.canvas.sheet import Sheet
@@ -34,6 +35,7 @@ class Chrome(QObject):
         dock.installEventFilter(self)
         for listed in (session.worklist.listed, session.relabelling.listed):
             listed.connect(self._show_lists)
+        session.current.switched.connect(self._show_overview)
         self._show(False)
 
     def eventFilter(self, dock: QObject | None, event: Any) -> bool:
@@ -44,15 +46,20 @@ class Chrome(QObject):
     def _show(self, shown: bool) -> None:
         self.toolbar.setVisible(shown)
         self.sheet.setVisible(shown)
-        self.overview.show_if_wanted(shown)
         self.scribble_bar.show_if_wanted(shown)
         self._is_shown = shown
         self._show_lists()
 
     def _show_lists(self) -> None:
         """The worklist, or the data set that is being relabelled."""
+        self._show_overview()
         self._show_list("Slides", self.slides, bool(self._worklist.origin.paths))
         self._show_list("Relabel", self.relabel, self._relabelling.output is not None)
+
+    def _show_overview(self) -> None:
+        """The map would cover a corner of a field that is being relabelled, and a field needs none."""
+        old = self._relabelling.old
+        self.overview.show_if_wanted(self._is_shown and (old is None or is_slide(old.slide)))
 
     def _show_list(self, title: str, panel: QWidget, is_wanted: bool) -> None:
         is_wanted &= self._is_shown

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,8 @@ from qtpy.QtCore import QObject, Signal
 from napari_hcrf.engine.progress import Progress
 from napari_hcrf.engine.worker.client import Job
 from napari_hcrf.errors import HcrfError
-from napari_hcrf.exchange.relabelling.deciding import decide, model_refusal, undecide
+from napari_hcrf.exchange.datasets.entry import is_slide
+from napari_hcrf.exchange.relabelling.deciding import STARTS, decide, model_refusal, undecide
 from napari_hcrf.exchange.relabelling.ledger import Choice, Decision
 from napari_hcrf.exchange.relabelling.old_mask import OldMask
 from napari_hcrf.exchange.relabelling.output import Output
@@ -21,6 +21,7 @@ from napari_hcrf.exchange.relabelling.ranking import Rank, rank
 from napari_hcrf.exchange.relabelling.source import Source
 from napari_hcrf.gui.background import QUEUED, delay, emitter
 from napari_hcrf.gui.layers.drafts import DRAFT_LAYERS, MY_EDIT
+from napari_hcrf.gui.layers.drawing import ATTENTION
 from napari_hcrf.gui.worklist import Worklist
 from napari_hcrf.review.draft import Start
 from napari_hcrf.review.results import ResultFinder
@@ -48,7 +49,6 @@ class Line:
 class Relabelling(QObject):
     listed = Signal()
     """Another data set is open, or none."""
-    reordered = Signal()
     changed = Signal()
     _finished = Signal(object)
 
@@ -66,7 +66,7 @@ class Relabelling(QObject):
         self._runs: dict[Job, Path] = {}
         self._read: dict[Line, Future[OldMask]] = {}
         self._under_way = 0
-        # Python waits for the saver on exit, so quitting right after a key keeps the decision.
+        self._sorts_on_arrival = False
         self._saver, self._reader, self._ranker = (ThreadPoolExecutor(1, "hcrf-relabel") for _ in range(3))
         self._finished.connect(self._deliver, QUEUED)
         self._head_start = delay(self, _HEAD_START_MS, self._begin)
@@ -99,6 +99,10 @@ class Relabelling(QObject):
         return sum(line.rank is None for line in self.lines)
 
     @property
+    def needs_size(self) -> bool:
+        return any(line.rank and line.rank.mpp is None and not line.rank.fault for line in self.lines)
+
+    @property
     def start(self) -> Start:
         return self.starts.get(self.shown.name, "old") if self.shown else "old"
 
@@ -125,6 +129,17 @@ class Relabelling(QObject):
         """List a data set, and classify it in the background."""
         self._worklist.clear()
         self.output, self.starts, self.last_stored = output, dict(output.ledger.starts), None
+        self._list(output)
+
+    def give_pixel_size(self, given: Settings) -> None:
+        """Use this size for the images that have none, and list them all again."""
+        if self.output is not None and not any(line.saving for line in self.lines):
+            source = self.output.source
+            source.settings = replace(source.settings, mpp=given.mpp, magnification=given.magnification)
+            self._forget()
+            self._list(self.output)
+
+    def _list(self, output: Output) -> None:
         source, places = output.source, {name: place for place, name in enumerate(output.decisions)}
         self.lines = [Line(name, is_placed=name in places) for name in source.entries]
         for line in sorted(self.lines, key=lambda line: line.is_placed):
@@ -140,24 +155,29 @@ class Relabelling(QObject):
         """Put the data set away. What has been decided is still stored."""
         if self.output is None:
             return
-        self.current.classifier.stop_later_jobs()
-        self.close()
-        self.lines, self.shown, self._wanted = [], None, None
-        self._by_job, self._runs, self._read = {}, {}, {}
-        self._head_start.stop()
-        self._on_switched()
+        self._saver.submit(self.output.close)
+        self.output = None
+        self._forget()
         self.listed.emit()
 
     def close(self) -> None:
-        """It touches no Qt object, as those may be gone."""
-        if self.output is not None:
-            with suppress(RuntimeError):  # Python is exiting, which lets go of the folder too.
-                self._saver.submit(self.output.close)
-        self.output = None
+        """Wait until every decision is stored. It touches no Qt object, as those may be gone."""
+        output, self.output = self.output, None
+        self._ranker.shutdown(wait=False, cancel_futures=True)
+        self._saver.shutdown()
+        if output is not None:
+            output.close()
 
-    def go_to(self, line: Line) -> None:
+    def _forget(self) -> None:
+        self.lines, self.shown, self._wanted = [], None, None
+        self._by_job, self._runs, self._read = {}, {}, {}
+        self.current.classifier.stop_later_jobs()
         self._head_start.stop()
-        self._wanted = line
+        self._on_switched()
+
+    def go_to(self, line: Line, then_sort: bool = False) -> None:
+        self._head_start.stop()
+        self._wanted, self._sorts_on_arrival = line, then_sort
         reading = self._read_ahead(line)
         if reading.done() and not reading.exception():
             self._show(line, reading.result())
@@ -169,9 +189,9 @@ class Relabelling(QObject):
         if self.output is None:
             return
         if self.shown is None and self._wanted is None:
-            self.sort()
+            self._sort(0)
         if (line := self._following()) is not None:
-            self.go_to(line)
+            self.go_to(line, then_sort=not line.is_placed)
         else:
             self.current.say("No other image is undecided.")
 
@@ -180,20 +200,10 @@ class Relabelling(QObject):
         if here is not None and (place := self.lines.index(here)):
             self.go_to(self.lines[place - 1])
 
-    def sort(self) -> None:
-        """Order the images below the last that has been seen. It is never done while the reader looks on."""
-        placed = max((place + 1 for place, line in enumerate(self.lines) if line.is_placed), default=0)
-        if self.shown is not None and self.lines.index(self.shown) + 1 < placed:
-            return  # The reader has gone back, or has picked an image from the list.
-        self.lines[placed:] = sorted(self.lines[placed:], key=lambda line: (line.rank or Rank()).order)
-        self.reordered.emit()
-
     def start_from(self, start: Start) -> None:
         """Lay the reader's marks on this image over the old mask, the model's attention or both."""
-        line, review, output = self.shown, self.current.review, self.output
-        if line and review and output and self._old and self._allows(start, is_kept=False):
-            self.starts[line.name], review.draft = start, self._old.draft(start)
-            self._ask(self._saver, partial(output.set_start, line.name, start), None, self.current.complain)
+        if self.old is not None and self._allows(start, is_kept=False):
+            self._lay_over(start)
             self.current.overlays.add(MY_EDIT)
             self.current.overlays.redraw()
             self.current.say("")
@@ -204,9 +214,10 @@ class Relabelling(QObject):
         line, review, output, old = self.shown, self.current.review, self.output, self._old
         if not (line and review and output and old) or self._wanted is not None:
             return
-        starts: dict[Choice, Start] = {"model": "model", "both": "both", "edit": self.start}
-        if not self._allows(starts.get(choice, "old"), is_kept=choice in ("keep", "undecided")):
+        start = STARTS.get(choice, self.start)
+        if not self._allows(start, is_kept=choice in ("keep", "undecided")):
             return
+        self._lay_over(start)
         self.current.overlays.commit()
         editor, strokes = review.editor, review.editor.save()
         run = Run(review.run.path) if review.run else None
@@ -222,7 +233,24 @@ class Relabelling(QObject):
         self._ask(self._saver, store, partial(self._on_stored, line), partial(self._on_not_stored, line))
         if choice != "undecided":
             self.next()
+        if self.shown is line:
+            self.current.overlays.redraw()
         self.changed.emit()
+
+    def _sort(self, first: int) -> None:
+        """Order the unseen images from this place down. Only a move to a new image by key does so."""
+        places = [place for place in range(first, len(self.lines)) if not self.lines[place].is_placed]
+        ordered = sorted(
+            (self.lines[place] for place in places), key=lambda line: (line.rank or Rank()).order
+        )
+        for place, line in zip(places, ordered, strict=True):
+            self.lines[place] = line
+
+    def _lay_over(self, start: Start) -> None:
+        line, review, output = self.shown, self.current.review, self.output
+        if line and review and output and self._old and start != self.start:
+            self.starts[line.name], review.draft = start, self._old.draft(start)
+            self._ask(self._saver, partial(output.set_start, line.name, start), None, self.current.complain)
 
     def _bind_keys(self) -> None:
         """Only while a data set is open, and on the layers too, as napari gives B to those."""
@@ -272,8 +300,11 @@ class Relabelling(QObject):
         if line is not self._wanted:
             return
         self._wanted, self.shown, self._old, line.is_placed = None, line, old, True
-        self.current.slides.open(old.slide)
-        self.sort()
+        self.current.slides.swap(old.slide)
+        if not is_slide(old.slide):
+            self.current.overlays.draw_now()
+        if self._sorts_on_arrival:
+            self._sort(self.lines.index(line))
         near = [*filter(None, [self._following()]), line]
         self._read = {each: self._read_ahead(each) for each in near}
         self.changed.emit()
@@ -295,8 +326,9 @@ class Relabelling(QObject):
         review, overlays, old = self.current.review, self.current.overlays, self.old
         if review is not None and old is not None and review.slide is old.slide:
             review.draft = old.draft(self.start)
-            for name in DRAFT_LAYERS:
-                overlays.add(name)
+            for name in (ATTENTION, *DRAFT_LAYERS):  # No key may take what is hidden.
+                if name not in overlays.layers or not overlays.layers[name].visible:
+                    overlays.add(name)
             overlays.redraw()
             return
         if review is not None:
@@ -325,7 +357,7 @@ class Relabelling(QObject):
     def _on_ranked(self, line: Line, found: Rank) -> None:
         line.rank = found
         if self.shown is None and self._wanted is None and self.lines:
-            if not self.waiting:
+            if all(each.rank or each.is_placed for each in self.lines):
                 self._begin()
             elif not self._head_start.isActive():
                 self._head_start.start()
@@ -360,6 +392,8 @@ class Relabelling(QObject):
     def _deliver(self, outcome: tuple[Future, Callable | None, Callable]) -> None:
         future, done, failed = outcome
         self._under_way -= 1
+        if future.cancelled():
+            return
         if (error := future.exception()) is not None:
             failed(str(error) if isinstance(error, HcrfError) else f"Something failed: {error!r}.")
         elif done is not None:

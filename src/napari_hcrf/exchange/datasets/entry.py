@@ -1,5 +1,6 @@
 """One image of a data set, as it is listed."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,6 +24,11 @@ LABELS = {
 """An image's label is that of the first of these that it holds."""
 FIELD_LIMIT_MM2 = 2.5
 """A larger image is a slide, whose label says little about any one place."""
+
+
+def is_slide(image: Slide) -> bool:
+    """Whether an image is known to be larger than a field."""
+    return math.prod(image.shape) * math.prod(image.spacing_um or (0,)) / 1e6 > FIELD_LIMIT_MM2
 
 
 def known_label(name: str) -> str | None:

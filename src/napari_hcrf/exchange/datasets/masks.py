@@ -1,10 +1,8 @@
 """What the classes of a data set's mask mean. Masks and outlines are read as `hcrf import` reads them."""
 
-import math
-
 import numpy as np
 
-from napari_hcrf.exchange.datasets.entry import FIELD_LIMIT_MM2, Entry
+from napari_hcrf.exchange.datasets.entry import Entry, is_slide
 from napari_hcrf.exchange.importing.classes import UnknownClassError, classes_named, listed, unanswered
 from napari_hcrf.exchange.importing.mask_image import MASK_SUFFIXES, OVERVIEW, MaskImage
 from napari_hcrf.exchange.importing.outline import Placement
@@ -25,8 +23,7 @@ def read_classes(entry: Entry, slide: Slide) -> tuple[MaskImage | OutlineFile, d
     assert entry.mask is not None
     source: MaskImage | OutlineFile
     if is_image := entry.mask.suffix.lower() in MASK_SUFFIXES:
-        is_slide = math.prod(slide.shape) * math.prod(slide.spacing_um or (0,)) / 1e6 > FIELD_LIMIT_MM2
-        glass = (lambda: _glass(slide)) if is_slide and not entry.reviewed else None
+        glass = (lambda: _glass(slide)) if is_slide(slide) and not entry.reviewed else None
         source = MaskImage(entry.mask, Placement.of(slide), silent, glass)
     else:
         source = OutlineFile(entry.mask, Placement.of(slide))

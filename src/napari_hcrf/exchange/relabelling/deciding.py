@@ -30,6 +30,9 @@ from napari_hcrf.store.database import now
 from napari_hcrf.store.run import Run
 from napari_hcrf.store.stamps import Mark
 
+STARTS: dict[Choice, Start] = {"keep": "old", "undecided": "old", "model": "model", "both": "both"}
+"""What each choice takes. An edit may start from any."""
+
 _HOW: dict[tuple[Start, bool], str] = {
     ("old", False): "the old mask, kept by the reader",
     ("model", False): "the model's outline, accepted by the reader",
@@ -47,7 +50,7 @@ def model_refusal(old: OldMask, run: Run | None) -> str:
     """Why the model's outline cannot be used for this image; empty if it can."""
     summary, spacing_um = run.summary() if run else None, old.slide.spacing_um
     if spacing_um is None:
-        return "This image has no pixel size. Give --mpp or --magnification, or fill in the mpp column."
+        return "This image has no pixel size. Give one under the list of images."
     if run is None or summary is None or run.lost_tiles:
         return "The model has not finished this image."
     if not np.allclose(run.provenance.spacing_um, spacing_um):
@@ -75,8 +78,7 @@ def decide(
 ) -> Decision:
     """Store a choice. Only "edit" takes the reader's `own` marks, which it lays over `start`."""
     name = output.source.name_of(old.entry.image)
-    starts: dict[Choice, Start] = {"keep": "old", "model": "model", "both": "both"}
-    start, is_edited = starts.get(choice, start), choice == "edit" and bool(own.boxes())
+    start, is_edited = STARTS.get(choice, start), choice == "edit" and bool(own.boxes())
     decision = _unchanged(output.source, name, choice, own.reader, _HOW[start, is_edited])
     if start != "old" or is_edited:
         if refusal := old.fault or (start != "old" and model_refusal(old, run)):

@@ -39,7 +39,12 @@ def new_names(output: Output, name: str, label: str, suffix: str | None) -> tupl
                 return name, mask
             continue
         moved = str(image.with_stem(image.stem + ending))
-        if source.key_of(moved) not in stems and moved.casefold() not in taken:
+        key = source.key_of(moved)
+        # A stray mask, such as a normal image's blank one, could be found in place of the new one.
+        strays = {each for each in taken if source.key_of(each.removesuffix(".gz")) == key} - {
+            mask.casefold()
+        }
+        if key not in stems and moved.casefold() not in taken and (not strays or mask in ("", old_mask)):
             return moved, mask or old_mask
     raise AssertionError
 

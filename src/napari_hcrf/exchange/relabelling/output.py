@@ -126,6 +126,7 @@ class Output:
             for each in open_or_standing
             for name, is_replaced in (
                 (each.image, each.new_image != each.image or each.choice == "undecided"),
+                (each.mask, each.stored),
                 (each.old_mask, each.stored and not self._is_shared(each.old_mask)),
             )
             if is_replaced

@@ -24,7 +24,7 @@ class Source:
     """`settings` have the pixel size of images for which neither the index nor the file gives one."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.folder, self.settings = folder.resolve(), settings
+        self.folder, self.settings = folder.resolve(), replace(settings, force_mpp=False)
         faults: list[str] = []
         self.entries: dict[str, Entry] = {}
         """By `name_of` their image."""

@@ -20,7 +20,7 @@ def old_mask(drawing: "Drawing") -> np.ndarray:
         return drawing.blank()
     tumour = drawing.draft.old(*drawing.window) == Mark.TUMOUR.value
     rows, columns = np.ogrid[drawing.window.box.slices]
-    return (near_edges(tumour, 1) * (1 + (rows // 3 + columns // 3) % 2)).astype(np.uint8)
+    return ((near_edges(tumour, 1) & tumour) * (1 + (rows // 3 + columns // 3) % 2)).astype(np.uint8)
 
 
 def my_edit(drawing: "Drawing") -> np.ndarray:
@@ -29,4 +29,4 @@ def my_edit(drawing: "Drawing") -> np.ndarray:
         return drawing.blank()
     marks = drawing.draft.marks(*drawing.window, lambda *_: drawing.calls, lambda *_: drawing.known)
     rows, columns = np.ogrid[drawing.window.box.slices]
-    return (marks == Mark.TUMOUR.value) & ((rows - columns) % 5 == 0)
+    return (marks == Mark.TUMOUR.value) & ((rows - columns) % 7 == 0)

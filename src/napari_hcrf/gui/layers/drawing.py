@@ -299,7 +299,7 @@ OVERLAYS: dict[str, LayerKind] = {
         {},
         "The outline that your scribbles lead to. It is not yours until you accept it.",
     ),
-    drafts.MY_EDIT: LayerKind(drafts.my_edit, {1: palette.COLOURS[Known.TUMOUR]}, 0.8, {}),
+    drafts.MY_EDIT: LayerKind(drafts.my_edit, {1: palette.COLOURS[Known.TUMOUR]}, 0.6, {}),
     drafts.OLD_MASK: LayerKind(drafts.old_mask, {1: "#000000", 2: "#ffffff"}, 1.0, {}),
     ATTENTION: LayerKind(
         _attention,

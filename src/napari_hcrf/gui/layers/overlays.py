@@ -74,13 +74,21 @@ class Overlays(QObject):
         if self.painter is not None:
             self.painter.hold(None, None)
         self._drawer.forget()
+        before = self._shown[1] if self._shown else None
         self._shown = (review, view) if review and view else None
+        # Layers that stay where they are cost napari much less to wipe.
+        stays = (
+            before
+            and view
+            and before is not view
+            and (before.image, before.slide) == (view.image, view.slide)
+        )
         self.drawing = self._held = self._window = None
         for layer in list(self.layers.values()):
             if self._shown is None:
                 self.viewer.layers.remove(layer)
             else:
-                self._wipe(layer)
+                self._wipe(layer, in_place=bool(stays))
         if self._shown is not None:
             self._restack()
             self.redraw()
@@ -150,6 +158,15 @@ class Overlays(QObject):
         if self._shown is not None:
             self._drawer.ask(partial(self._new_drawing().draw, list(self.layers)))
 
+    def draw_now(self) -> None:
+        """Draw in the window's thread, so that the next frame has the layers."""
+        if self._shown is not None:
+            self._drawer.forget()
+            try:
+                self._show(self._new_drawing().draw(self.layers))
+            except HcrfError as error:
+                self.failed.emit(str(error))
+
     def probability_at(self, world: Any) -> float | None:
         """The stored probability at a point; None off the analysed tissue."""
         if self._shown is None or self.drawing is None or "maps" not in vars(self.drawing):
@@ -193,10 +210,15 @@ class Overlays(QObject):
                 fill()
         self.drawn.emit()
 
-    def _wipe(self, layer: Labels) -> None:
+    def _wipe(self, layer: Labels, in_place: bool = False) -> None:
         assert self._shown is not None
         review, view = self._shown
         layer.metadata[RESULT_KEY] = review.result.path
+        if in_place:
+            if layer.data.any():
+                layer.data[...] = 0
+                layer.refresh(extent=False, thumbnail=False)
+            return
         layer.units = view.image.units[-2:]
         fill_layer(layer, np.zeros((2, 2), np.uint8), view.placement(Window(view.slide, 1)))
 
@@ -243,11 +265,7 @@ class Overlays(QObject):
             or self.drawing.window != drawing.window
             or ATTENTION not in self.drawing.layers
         ):
-            self._drawer.forget()
-            try:
-                self._show(drawing.draw(self.layers))
-            except HcrfError as error:
-                self.failed.emit(str(error))
+            self.draw_now()
 
     def _on_visible(self, _: object) -> None:
         self._redraw_next.start()

@@ -67,6 +67,22 @@ class SlideLayers(QObject):
         self.viewer.canvas.overlays.scale_bar.visible = slide.spacing_um is not None or image.scale[0] != 1
         self.viewer.fit_to_view()
 
+    def swap(self, slide: Slide) -> None:
+        """As `open`, but in the present layer if the slide suits it. A new one takes napari far longer."""
+        image, (pixels, options, _) = self.image, layer_data(slide)
+        if (
+            image is None
+            or SLIDE_KEY not in image.metadata
+            or tuple(image.scale) != options.get("scale")
+            or image.multiscale != options["multiscale"]
+            or (image.multiscale and list(image.data.shapes) != [level.shape for level in pixels])
+        ):
+            self.open(slide)
+            return
+        image.metadata, image.name, image.data = options["metadata"], options["name"], pixels
+        self.look()
+        self.viewer.fit_to_view()
+
     def show_pixel_size(self, mpp: float | None) -> None:
         """Put a slide of ours into µm once the user has given its pixel size, without moving the view."""
         image = self.image

@@ -1,20 +1,23 @@
 """The panel of a data set that is being relabelled: the choices, and the list of images."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QAbstractListModel, QModelIndex, QSize, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QButtonGroup, QListView, QRadioButton, QWidget
 
+from napari_hcrf.errors import HcrfError
 from napari_hcrf.exchange.relabelling.ledger import Choice
 from napari_hcrf.exchange.relabelling.output import TABLE
+from napari_hcrf.gui import private
 from napari_hcrf.gui.background import delay
 from napari_hcrf.gui.panels.parts import ALARM, VERDICT_COLOURS, button, column, keyless, label, row, tooltip
+from napari_hcrf.gui.panels.pixel_size import PixelSize
 from napari_hcrf.gui.panels.slides import WIDTH_PX
 from napari_hcrf.gui.relabelling import Line, Relabelling
 from napari_hcrf.review.draft import Start
+from napari_hcrf.settings import Settings
 
 _CHOICES: dict[Choice, tuple[str, str, str]] = {
     "keep": ("Keep old (K)", "Leave the mask and the label as they are.", "Kept"),
@@ -98,10 +101,17 @@ class RelabelPanel(QWidget):
         self.fault.setStyleSheet(ALARM)
         self.lines, self.list = Lines(relabelling, self), keyless(QListView())
         self.list.setModel(self.lines)
+        self.list.setSpacing(2)
         self.list.setUniformItemSizes(True)
         self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.clicked.connect(lambda index: relabelling.go_to(relabelling.lines[index.row()]))
+        self.asking, self.pixel_size = QWidget(), PixelSize()
+        self.pixel_size.number.native.returnPressed.connect(self._give_size)
+        self.pixel_size.number.native.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        keyless(self.pixel_size.unit.native)
+        given = row(self.pixel_size.native, button("Use", self._give_size))
+        column(self.asking, label("For images that state no pixel size:"), given)
         keep, model, both, edit = self.choices.values()
         back = button(
             "Back (,)", relabelling.previous, "Open the image above, to see or change its decision."
@@ -115,6 +125,7 @@ class RelabelPanel(QWidget):
             row(*self.starts.values()),
             row(back, skip, self.undecide),
             self.list,
+            self.asking,
             self.fault,
             self.stored,
             self.tally,
@@ -122,8 +133,7 @@ class RelabelPanel(QWidget):
         ).setStretchFactor(self.list, 1)
         self._soon = delay(self, 0, self._show)
         relabelling.listed.connect(self._on_listed)
-        for signal in (relabelling.changed, relabelling.reordered):
-            signal.connect(self._soon.start)
+        relabelling.changed.connect(self._soon.start)
         self._show()
 
     def sizeHint(self) -> QSize:
@@ -132,6 +142,15 @@ class RelabelPanel(QWidget):
     def _start_from(self, start: Start, _: bool = False) -> None:
         self._relabelling.start_from(start)
         self._show()  # It may have been refused.
+
+    def _give_size(self) -> None:
+        current = self._relabelling.current
+        try:
+            self._relabelling.give_pixel_size(self.pixel_size.applied_to(Settings()))
+        except HcrfError as error:
+            current.say(str(error))
+        else:
+            private.canvas_widget(current.viewer).setFocus()
 
     def _on_listed(self) -> None:
         self.lines.beginResetModel()
@@ -147,11 +166,12 @@ class RelabelPanel(QWidget):
         self.starts[relabelling.start].setChecked(True)
         self.fault.setText((shown.failure or (shown.rank.fault if shown.rank else "")) if shown else "")
         self.fault.setVisible(bool(self.fault.text()))
+        self.asking.setVisible(relabelling.needs_size)
         if output is None:
             return
         last, waiting = relabelling.last_stored, relabelling.waiting
         changed = f" Its label is now {last.label}." if last and last.label != last.old_label else ""
-        self.stored.setText(f"{Path(last.image).name}: {last.how}.{changed}" if last else "")
+        self.stored.setText(f"Last stored: {last.how}.{changed}" if last else "")
         self.stored.setStyleSheet("font-weight: bold" if changed else "")
         ranking = f" {waiting:,} to be compared with the model." if waiting else ""
         opening = " The worst so far opens shortly." if waiting and shown is None else ""
