@@ -264,6 +264,8 @@ def test_masks_keep_their_format(name, indexed, start, choose):
         kept, added = json.loads((output.folder / "masks" / name).read_text())["features"]
         assert shape(kept["geometry"]).equals(shape(STROMA["geometry"]))
         assert added["properties"]["classification"] == {"name": "G3"}
+    choose(output, "images/a.png", "edit", marks=[(WHOLE, Mark.BENIGN)])
+    assert trained_on(output.folder)["images/a.png"] == ("normal", area().tolist())
 
 
 def test_a_reviewed_mask_keeps_what_is_unknown(indexed, start, choose):

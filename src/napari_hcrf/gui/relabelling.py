@@ -214,6 +214,11 @@ class Relabelling(QObject):
         line, review, output, old = self.shown, self.current.review, self.output, self._old
         if not (line and review and output and old) or self._wanted is not None:
             return
+        if choice == "edit" and review.strokes:
+            self.current.say(
+                "Your scribbles are not in your edit yet. Enter accepts them, and Escape drops them."
+            )
+            return
         start = STARTS.get(choice, self.start)
         if not self._allows(start, is_kept=choice in ("keep", "undecided")):
             return

@@ -14,12 +14,14 @@ from napari_hcrf.exchange.importing.outline import UNCLASSIFIED, Outline, Placem
 from napari_hcrf.exchange.importing.outline_file import told_apart
 from napari_hcrf.exchange.importing.outlines import contents, read_outlines
 from napari_hcrf.exchange.importing.xml_outlines import svg_page, xml_root
+from napari_hcrf.exchange.qupath_frame import QuPathFrame
 from napari_hcrf.exchange.relabelling.old_mask import OldMask
 from napari_hcrf.geometry import Box, Pair, Shape
 from napari_hcrf.geometry.raster import Raster
 from napari_hcrf.progress import silent
 from napari_hcrf.review.draft import ReadMarks
 from napari_hcrf.review.known import Known
+from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.stamps import Mark
 
 _SUFFIXES = {"svg": ".svg", "ASAP_Annotations": ".xml"}
@@ -75,7 +77,9 @@ class OutlineFiles:
             data = _svg(outlines, whole.shape, self._scale)
         else:
             data = (
-                _asap(outlines, old.slide.origin) if self._suffix.startswith(".xml") else _geojson(outlines)
+                _asap(outlines, old.slide.origin)
+                if self._suffix.startswith(".xml")
+                else _geojson(outlines, old.slide)
             )
         path.write_bytes(gzip.compress(data) if self._suffix.endswith(".gz") else data)
 
@@ -134,14 +138,17 @@ def _asap(outlines: list[Outline], origin: Shape) -> bytes:
     return tostring(root, "utf-8", xml_declaration=True)
 
 
-def _geojson(outlines: list[Outline]) -> bytes:
+def _geojson(outlines: list[Outline], slide: Slide) -> bytes:
+    frame = QuPathFrame.of(slide.shape, slide.orientation, slide.scenes, None)
     features = [
         {
             "type": "Feature",
-            "geometry": shapely.geometry.mapping(outline.geometry),
+            "geometry": shapely.geometry.mapping(shown),
             "properties": {"objectType": "annotation"}
             | ({} if outline.label == UNCLASSIFIED else {"classification": {"name": outline.label}}),
         }
         for outline in outlines
+        for part in shapely.get_parts(outline.geometry)
+        for shown in frame.from_slide(part)
     ]
     return json.dumps({"type": "FeatureCollection", "features": features}).encode()
