@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_hcrf.exchange.relabelling.output import Output
 from napari_hcrf.exchange.relabelling.source import Source
-from napari_hcrf.geometry import Box
+from napari_hcrf.geometry import Box, near_edges
 from napari_hcrf.gui import private
 from napari_hcrf.gui.layers.drafts import MY_EDIT, OLD_MASK
 from napari_hcrf.review.known import Known
@@ -68,7 +68,9 @@ def test_a_data_set_is_relabelled_with_one_key_an_image(
     hatched = current.overlays.layers[MY_EDIT].data > 0
     press("d")
     rows, columns = np.indices(SHAPE)
-    assert np.array_equal(hatched, written("wide") & ((rows - columns) % 7 == 0))
+    assert np.array_equal(
+        hatched, written("wide") & (((rows - columns) % 7 == 0) | near_edges(written("wide"), 1))
+    )
     assert written("wide").sum() == MASKS["wide"].area - 108**2
 
     press(",")

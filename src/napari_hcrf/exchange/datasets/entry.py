@@ -1,7 +1,7 @@
 """One image of a data set, as it is listed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -54,7 +54,7 @@ class Entry:
     """Whether what the mask leaves at 0 is known to be benign."""
     classes: tuple[tuple[str, Mark], ...] = ()
     """What the index says that classes of the mask mean."""
-    line: int = 0
+    line: int = field(default=0, compare=False)
     """The line of the index on which its row ends; 0 in the papers' layout."""
 
     def open(self) -> Slide:

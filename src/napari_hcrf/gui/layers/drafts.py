@@ -24,9 +24,10 @@ def old_mask(drawing: "Drawing") -> np.ndarray:
 
 
 def my_edit(drawing: "Drawing") -> np.ndarray:
-    """Hatching over what would be written as tumour."""
+    """Hatching over what would be written as tumour, with an edge so that every speck shows."""
     if drawing.draft is None:
         return drawing.blank()
     marks = drawing.draft.marks(*drawing.window, lambda *_: drawing.calls, lambda *_: drawing.known)
     rows, columns = np.ogrid[drawing.window.box.slices]
-    return (marks == Mark.TUMOUR.value) & ((rows - columns) % 7 == 0)
+    tumour = marks == Mark.TUMOUR.value
+    return tumour & (((rows - columns) % 7 == 0) | near_edges(tumour, 1))
