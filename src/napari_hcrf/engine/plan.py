@@ -7,11 +7,10 @@ import numpy as np
 from napari_hcrf.geometry import Box
 from napari_hcrf.models.description import Description
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf.slides.tissue.finding import Survey, survey
+from napari_hcrf.slides.tissue.finding import SURVEY_MPP, Survey, survey
 from napari_hcrf.store.records import Layout
 from napari_hcrf.store.region import Region
 
-SURVEY_MPP = 14.72
 _WORTH_A_CUT = 0.95
 """Each window also has a fixed cost."""
 

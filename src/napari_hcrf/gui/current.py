@@ -10,17 +10,16 @@ from napari.layers import Shapes
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_hcrf.engine.progress import Progress
 from napari_hcrf.engine.worker.client import Job
 from napari_hcrf.errors import HcrfError, SettingsError
 from napari_hcrf.geometry import Box, Pair
-from napari_hcrf.gui.background import delay
 from napari_hcrf.gui.classifier import Classifier
 from napari_hcrf.gui.layers.drawing import ATTENTION, NOT_JUDGED, PROBABILITY
 from napari_hcrf.gui.layers.overlays import Overlays
 from napari_hcrf.gui.layers.slide_layers import SlideLayers
 from napari_hcrf.gui.layers.view import View
 from napari_hcrf.gui.opening import slide_of
+from napari_hcrf.gui.run_watch import RunWatch
 from napari_hcrf.gui.saving import NOT_SAVED, Saving
 from napari_hcrf.hcrf.summary import Summary
 from napari_hcrf.review.blind import Blind
@@ -42,7 +41,6 @@ class CurrentSlide(QObject):
     view_moved = Signal()
     marks_changed = Signal()
     """The corrections on disk have changed."""
-    tile_written = Signal()
     said = Signal(str, bool)
     """A sentence for the user, and whether it is of a failure."""
 
@@ -68,10 +66,7 @@ class CurrentSlide(QObject):
         self.overlays.failed.connect(self.complain)
         self.overlays.edited.connect(self._on_edited)
         self.classifier = Classifier(self)
-        self.classifier.progressed.connect(self._on_progress)
-        self.classifier.ended.connect(self._on_ended)
-        self._redraw_soon = delay(self, 200, self.overlays.redraw)
-        self._tell_view_soon = delay(self, 100, self._tell_view)
+        self.run_watch = RunWatch(self)
         viewer.scene.camera.events.connect(self._on_camera)
         # Another window or a command may write to the same result.
         self._poll = QTimer(self)
@@ -97,7 +92,7 @@ class CurrentSlide(QObject):
     @property
     def busy(self) -> bool:
         """Whether the layers have yet to catch up with the store and the view."""
-        return self.overlays.busy or self._redraw_soon.isActive() or self.saving.under_way
+        return self.overlays.busy or self.run_watch.busy or self.saving.under_way
 
     @property
     def spacing_um(self) -> Pair | None:
@@ -213,7 +208,7 @@ class CurrentSlide(QObject):
         self.classifier.run_now(
             Job(self.review.slide, replace(settings, out=self.review.result.path), region)
         )
-        self._tell_view()
+        self.run_watch.tell_view()
         self.overlays.add(ATTENTION)
         self.overlays.offer(PROBABILITY)
 
@@ -297,35 +292,5 @@ class CurrentSlide(QObject):
             self.reload()
             self.overlays.redraw()
 
-    def _on_progress(self, job: Job, progress: Progress) -> None:
-        review = self.review
-        if review is None or progress.result != review.result.path:
-            return
-        if job is self.classifier.job:
-            review.watched = progress.run.name
-        if progress.tile is None or review.predictions is None or review.predictions.run.path != progress.run:
-            self.reload(afresh=progress.summary is None)
-            return
-        review.predictions.tile_written(progress.tile)
-        if not self._redraw_soon.isActive():
-            self._redraw_soon.start()
-        self.tile_written.emit()
-
-    def _on_ended(self, job: Job, failure: str) -> None:
-        """Go back to the slide's current run, unless the one that was watched has just judged a region."""
-        review = self.review
-        if review is None or not (job.slide is review.slide or job.slide == review.slide.path):
-            return
-        if not (job.region and review.run and review.run.summary(job.region)):
-            review.watched = None
-        self.reload(afresh=bool(failure))
-        if failure and job.slide is review.slide:
-            self.complain(failure)
-
     def _on_camera(self, _: object) -> None:
         self.view_moved.emit()
-        if self.classifier.job is not None and not self._tell_view_soon.isActive():
-            self._tell_view_soon.start()
-
-    def _tell_view(self) -> None:
-        self.classifier.inference.in_view(self.view_box() if self.running and self.view_box().area else None)

@@ -36,7 +36,7 @@ class Navigator(QObject):
         self._between_tiles = delay(self, 1500, self._start)
         current.changed.connect(self._on_changed)
         current.marks_changed.connect(self._on_changed)
-        current.tile_written.connect(self._on_tile)
+        current.run_watch.tile_written.connect(self._on_tile)
         self._on_changed()
 
     @property

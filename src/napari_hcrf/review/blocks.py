@@ -10,8 +10,8 @@ from scipy.spatial.distance import pdist
 
 from napari_hcrf.geometry import Box, Pair, Shape, Step, centres
 from napari_hcrf.review.grid import Grid
+from napari_hcrf.slides.tissue.finding import SURVEY_MPP
 
-_BLOCK_UM = 14.72
 _MOST_ACROSS = 4096
 _ROUND_MM = 0.2
 
@@ -27,7 +27,7 @@ class Lattice:
 
     @classmethod
     def over(cls, grid: Grid) -> "Lattice":
-        least = min(max(round(_BLOCK_UM / grid.mpp), max(grid.shape) / _MOST_ACROSS), grid.tile_px)
+        least = min(max(round(SURVEY_MPP / grid.mpp), max(grid.shape) / _MOST_ACROSS), grid.tile_px)
         block = next(n for n in range(1, grid.tile_px + 1) if n >= least and not grid.tile_px % n)
         shape = Box.of(grid.shape).scale(1 / block).shape
         return cls(block, shape, (block * grid.step[0], block * grid.step[1]), block * grid.mpp / 1000)

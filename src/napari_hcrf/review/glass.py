@@ -12,7 +12,7 @@ from napari_hcrf.review.known import Known
 from napari_hcrf.review.planes import Plane
 from napari_hcrf.review.predictions import Predictions
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf.slides.tissue.finding import survey
+from napari_hcrf.slides.tissue.finding import SURVEY_MPP, survey
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Stamp
 

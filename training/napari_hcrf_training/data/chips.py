@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from napari_hcrf.engine.plan import SURVEY_MPP
 from napari_hcrf.files import replacing
 from napari_hcrf.geometry import Box, centres
 from napari_hcrf.machine import cores
-from napari_hcrf.slides.tissue.finding import survey
+from napari_hcrf.slides.tissue.finding import SURVEY_MPP, survey
 from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.data.truth import Label, Truth
 from napari_hcrf_training.recipe import Schedule

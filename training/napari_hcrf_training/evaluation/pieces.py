@@ -8,10 +8,9 @@ from contextlib import closing
 import numpy as np
 from scipy import ndimage
 
-from napari_hcrf.engine.plan import SURVEY_MPP
 from napari_hcrf.geometry import Box
 from napari_hcrf.slides.slide import Slide
-from napari_hcrf.slides.tissue.finding import survey
+from napari_hcrf.slides.tissue.finding import SURVEY_MPP, survey
 from napari_hcrf_training.data.item import Item
 from napari_hcrf_training.data.truth import Label, Truth
 

@@ -1,7 +1,8 @@
 """Write outlines like those of another file: SVG, ASAP's XML, or else QuPath's GeoJSON."""
 
 import gzip
-import json
+import io
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -14,6 +15,7 @@ from napari_hcrf.exchange.importing.outline import UNCLASSIFIED, Outline, Placem
 from napari_hcrf.exchange.importing.outline_file import told_apart
 from napari_hcrf.exchange.importing.outlines import contents, read_outlines
 from napari_hcrf.exchange.importing.xml_outlines import svg_page, xml_root
+from napari_hcrf.exchange.outline_text import Labelled, write_asap_text, write_geojson_text
 from napari_hcrf.exchange.qupath_frame import QuPathFrame
 from napari_hcrf.exchange.relabelling.old_mask import OldMask
 from napari_hcrf.geometry import Box, Pair, Shape
@@ -24,6 +26,7 @@ from napari_hcrf.review.known import Known
 from napari_hcrf.slides.slide import Slide
 from napari_hcrf.store.stamps import Mark
 
+_DESCRIPTION = "Relabelled; see relabelled.csv."
 _SUFFIXES = {"svg": ".svg", "ASAP_Annotations": ".xml"}
 
 
@@ -104,7 +107,7 @@ class OutlineFiles:
 
 
 def _corners(outline: Outline) -> list[np.ndarray]:
-    """Polygons without holes, which SVG polygons and ASAP lack."""
+    """Polygons without holes, which SVG polygons lack."""
     parts = shapely.get_parts(outline.geometry)
     return [shapely.get_coordinates(piece)[:-1] for part in parts for piece in without_holes(part)]
 
@@ -120,35 +123,22 @@ def _svg(outlines: list[Outline], shape: Shape, scale: np.ndarray) -> bytes:
     return tostring(root, "utf-8", xml_declaration=True)
 
 
-def _asap(outlines: list[Outline], origin: Shape) -> bytes:
-    root = Element("ASAP_Annotations")
-    listed, groups = SubElement(root, "Annotations"), SubElement(root, "AnnotationGroups")
+def _labelled(outlines: list[Outline]) -> Iterator[Labelled]:
     for outline in outlines:
-        group = "None" if outline.label == UNCLASSIFIED else outline.label
-        for corners in _corners(outline):
-            name = f"Annotation {len(listed)}"
-            shape = SubElement(
-                listed, "Annotation", Name=name, Type="Polygon", PartOfGroup=group, Color="#F4FA58"
-            )
-            points = SubElement(shape, "Coordinates")
-            for order, (x, y) in enumerate((corners + origin[::-1]).tolist()):
-                SubElement(points, "Coordinate", Order=str(order), X=f"{x:.10g}", Y=f"{y:.10g}")
-    for label in sorted({outline.label for outline in outlines} - {UNCLASSIFIED}):
-        SubElement(SubElement(groups, "Group", Name=label, PartOfGroup="None", Color="#64FE2E"), "Attributes")
-    return tostring(root, "utf-8", xml_declaration=True)
+        label = None if outline.label == UNCLASSIFIED else outline.label
+        yield from (Labelled(part, label) for part in shapely.get_parts(outline.geometry))
+
+
+def _asap(outlines: list[Outline], origin: Shape) -> bytes:
+    text = io.StringIO()
+    write_asap_text(_labelled(outlines), origin, _DESCRIPTION, text)
+    return text.getvalue().encode()
 
 
 def _geojson(outlines: list[Outline], slide: Slide) -> bytes:
-    frame = QuPathFrame.of(slide.shape, slide.orientation, slide.scenes, None)
-    features = [
-        {
-            "type": "Feature",
-            "geometry": shapely.geometry.mapping(shown),
-            "properties": {"objectType": "annotation"}
-            | ({} if outline.label == UNCLASSIFIED else {"classification": {"name": outline.label}}),
-        }
-        for outline in outlines
-        for part in shapely.get_parts(outline.geometry)
-        for shown in frame.from_slide(part)
-    ]
-    return json.dumps({"type": "FeatureCollection", "features": features}).encode()
+    frame, text = QuPathFrame.of(slide.shape, slide.orientation, slide.scenes, None), io.StringIO()
+    shown = (
+        each._replace(polygon=part) for each in _labelled(outlines) for part in frame.from_slide(each.polygon)
+    )
+    write_geojson_text(shown, _DESCRIPTION, text)
+    return text.getvalue().encode()

@@ -159,7 +159,7 @@ class FociPanel(QWidget):
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setUniformItemSizes(True)
         self.list.setSpacing(2)
-        self.list.setMinimumHeight(90)
+        self.list.setMinimumHeight(30)
         self.list.clicked.connect(self._on_clicked)
         self.next = button("Next (N)", navigator.next, "Go to the next focus. Shift+N goes back.")
         self.accept = button("Accept (A)", partial(navigator.decide, "accept"), "The chosen foci are tumour.")

@@ -12,6 +12,7 @@ from napari_hcrf.slides.slide import Slide
 from napari_hcrf.slides.stain import WHITE, density, has_stain_hue
 from napari_hcrf.slides.tissue.flaws import hidden_tissue, local_range
 
+SURVEY_MPP = 14.72
 MAX_AREA_MM2 = 12_000
 """Three times a 75 × 50 mm slide."""
 
