@@ -46,12 +46,17 @@ def write_geojson_text(outlines: Iterable[Labelled], description: str, file: Tex
     file.write("\n]}\n")
 
 
-def write_asap_text(outlines: Iterable[Labelled], origin: Shape, description: str, file: TextIO) -> None:
-    """ASAP has no holes, and counts from the corner of the scanner's canvas. `origin` is the slide's on it."""
+def write_asap_text(
+    outlines: Iterable[Labelled], origin: Shape, description: str, file: TextIO, spare: Mapping[str, str]
+) -> None:
+    """ASAP has no holes, and counts from the scanner's canvas, on which the slide's corner is at `origin`.
+
+    `spare` are the colours of groups to list even if no outline is in them.
+    """
     # The description may quote a slide's file, and two hyphens would end the comment.
     comment = re.sub(r"-+", "-", "".join(filter(str.isprintable, description)))
     file.write(f'<?xml version="1.0"?>\n<!-- {comment} -->\n<ASAP_Annotations>\n<Annotations>\n')
-    groups = {}
+    groups: dict[str | None, str] = dict(spare.items())
     for number, (polygon, label, colour, _) in enumerate(outlines):
         groups[label] = colour or _ASAP_YELLOW
         for piece in without_holes(polygon):
@@ -66,9 +71,8 @@ def write_asap_text(outlines: Iterable[Labelled], origin: Shape, description: st
             file.write("</Coordinates>\n</Annotation>\n")
     file.write("</Annotations>\n<AnnotationGroups>\n")
     for label in filter(None, groups):
-        file.write(
-            f'<Group Name={quoteattr(label)} PartOfGroup="None" Color="{groups[label]}"><Attributes/></Group>\n'
-        )
+        attributes = f'Name={quoteattr(label)} PartOfGroup="None" Color="{groups[label]}"'
+        file.write(f"<Group {attributes}><Attributes/></Group>\n")
     file.write("</AnnotationGroups>\n</ASAP_Annotations>\n")
 
 

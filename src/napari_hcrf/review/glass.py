@@ -16,8 +16,6 @@ from napari_hcrf.slides.tissue.finding import SURVEY_MPP, survey
 from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.stamps import Stamp
 
-SURVEY_MPP = 14.72
-
 
 class Glass:
     """The run says where it is. Where nothing was analysed, the slide is surveyed, once, as for a run."""

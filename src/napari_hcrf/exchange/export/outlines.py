@@ -35,7 +35,8 @@ def write_asap(order: Order) -> None:
     with order.text_file() as file:
         regions = trace(reading, order.progress)
         outlines = (Labelled(polygon, CLASSES[kind], COLOURS[kind]) for kind, polygon in regions)
-        write_asap_text(outlines, reading.record.origin, reading.notice, file)
+        groups = {label: COLOURS[kind] for kind, label in CLASSES.items()}
+        write_asap_text(outlines, reading.record.origin, reading.notice, file, groups)
 
 
 def _measured(reading: Reading, frame: QuPathFrame, progress: OnProgress) -> Iterator[Labelled]:

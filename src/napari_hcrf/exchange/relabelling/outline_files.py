@@ -131,7 +131,7 @@ def _labelled(outlines: list[Outline]) -> Iterator[Labelled]:
 
 def _asap(outlines: list[Outline], origin: Shape) -> bytes:
     text = io.StringIO()
-    write_asap_text(_labelled(outlines), origin, _DESCRIPTION, text)
+    write_asap_text(_labelled(outlines), origin, _DESCRIPTION, text, {})
     return text.getvalue().encode()
 
 
