@@ -17,6 +17,7 @@ from PIL import Image
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
+from napari_hcrf.cli.common import collect_garbage_rarely
 from napari_hcrf.exchange.relabelling.output import Output
 from napari_hcrf.exchange.relabelling.source import Source
 from napari_hcrf.geometry import Box
@@ -80,6 +81,7 @@ def measure(dataset: Path, out: Path, count: int) -> list[float]:
 
 
 def main() -> None:
+    collect_garbage_rarely()  # as the command does
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", nargs="?", type=Path, help="Generated fields are used without one.")
     parser.add_argument("--images", type=int, default=20)

@@ -176,7 +176,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", type=int, default=100_000, help="of the generated slide, in pixels")
     parser.add_argument("--mpp", type=float, default=0.25)
-    parser.add_argument("--slide", type=Path, help="use this file instead")
+    parser.add_argument("--slide", type=Path, help="use this file, of at least 15,000 px a side, instead")
     parser.add_argument("--model", default=Settings.model)
     parser.add_argument("--seconds", type=float, default=15, help="to watch the run for")
     parser.add_argument("--whole", action="store_true", help="let the run finish before reopening")

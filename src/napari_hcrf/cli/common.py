@@ -53,9 +53,7 @@ def run_app(app: typer.Typer, words: list[str] | None = None) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot spell every file name
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Collecting garbage among torch's many objects, as they load and at exit, costs more than a biopsy.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    collect_garbage_rarely()
     _unwind_on_signals()
     try:
         app(words)
@@ -65,6 +63,12 @@ def run_app(app: typer.Typer, words: list[str] | None = None) -> None:
     except OSError as error:
         typer.echo(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", err=True)
         sys.exit(1)
+
+
+def collect_garbage_rarely() -> None:
+    """Among torch's many objects it costs more than a biopsy, and among napari's it stalls the window."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def _unwind_on_signals() -> None:

@@ -62,6 +62,7 @@ class CurrentSlide(QObject):
         self.saving = Saving(self)
         self.saving.changed.connect(self._on_saved)
         self.saving.complaint.connect(self.complain)
+        self.saving.refused.connect(self.say)
         self.overlays = Overlays(self, viewer, lambda: self.power)
         self.overlays.failed.connect(self.complain)
         self.overlays.edited.connect(self._on_edited)

@@ -16,6 +16,8 @@ _RETRY_MS = 2000
 class Saving(QObject):
     changed = Signal()
     complaint = Signal(str)
+    refused = Signal(str)
+    """Why an action stored nothing."""
     _tried = Signal(str)
 
     def __init__(self, parent: QObject) -> None:
@@ -72,7 +74,7 @@ class Saving(QObject):
 
     def _on_tried(self, refusal: str) -> None:
         if refusal:
-            self.complaint.emit(refusal)
+            self.refused.emit(refusal)
         elif self.failure:
             self.complaint.emit(f"{NOT_SAVED} {self.failure} Your work is kept while napari stays open.")
         self.changed.emit()

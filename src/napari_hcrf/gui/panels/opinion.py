@@ -84,8 +84,6 @@ class OpinionPanel(QWidget):
             self.note.blockSignals(True)
             self.note.setPlainText(opinion.note)
             self.note.blockSignals(False)
-        given = f", {opinion.time.astimezone():%d %b %H:%M}" if opinion.verdict and opinion.time else ""
-        self.heading.setText(f"My verdict{given}")
         self.heading.setToolTip(tooltip(self._history()))
         self.note.setToolTip(tooltip(opinion.note))
         self._show_figures()

@@ -93,7 +93,7 @@ def _cpel(summary: Summary) -> str:
     elif summary.verdict == "abnormal":
         words = "the carcinoma fills only part of any field"
     else:
-        words = "in every field the patches vote benign"
+        words = "on balance, each field votes benign"
     return f"CPEL: {words}."
 
 
