@@ -64,7 +64,9 @@ class Lattice:
         order = np.argsort(numbers[ends], kind="stable")
         if not order.size:
             return []
-        hulls = shapely.convex_hull(shapely.multipoints(np.argwhere(ends)[order], numbers[ends][order] - 1))
+        hulls = shapely.convex_hull(
+            shapely.multipoints(np.argwhere(ends)[order], indices=numbers[ends][order] - 1)
+        )
         return [float(pdist(shapely.get_coordinates(hull)).max(initial=1)) * self.side_mm for hull in hulls]
 
     def densest(self, weights: np.ndarray, numbers: np.ndarray) -> list[Pair]:
