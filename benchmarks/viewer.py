@@ -88,7 +88,8 @@ class Bench:
     def strokes(self, title: str) -> None:
         self.session.tools.take_up("paint")
         self.pause(1)
-        shown, saved = [], []
+        shown, saved, measured = [], [], []
+        editor_revision = self.current.review.editor.corrections.revision
         for row in range(-200, 200, 40):
             start = self.canvas.rect().center() + QPoint(-100, row)
             shown.append(self.drawn(lambda at=start: QTest.mousePress(self.canvas, LEFT, pos=at)))
@@ -99,9 +100,13 @@ class Bench:
             QTest.mouseRelease(self.canvas, LEFT, pos=start + QPoint(200, 0))
             self.until(lambda editor=editor, before=version: editor.version != before and not editor.unsaved)
             saved.append((time.perf_counter() - released) * 1000)
+            self.until(lambda: not self.session.navigator.busy and self.current.revision == editor_revision())
+            measured.append((time.perf_counter() - released) * 1000)
             self.pause(0.3)
         report(f"stroke to screen, {title}", *shown)
         report(f"stroke to disk, {title}", *saved)
+        if self.session.navigator.measures:
+            report(f"stroke to foci and measures, {title}", *measured)
 
     def roam(self, centre: np.ndarray) -> None:
         for per_screen_px in (64, 16, 4, 1):
@@ -144,6 +149,9 @@ def measure(options: argparse.Namespace) -> None:
     )
     if options.whole:
         bench.until(lambda: not current.running)
+        bench.look_at(centre, 16)
+        bench.until(lambda: not bench.session.busy)
+        bench.strokes("after the run")
     current.classifier.stop()
 
     random, rows, columns = np.random.default_rng(0), *np.indices((60, 60))

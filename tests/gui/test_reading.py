@@ -232,3 +232,18 @@ def test_cpel_never_seems_to_contradict_the_verdict(wait, verdict, cpel):
     words = _cpel(Summary(verdict=verdict, reason="", cpel=cpel))
     assert "normal" not in words
     assert {"normal": "carcinoma", "abnormal": "benign", "review": "vote for"}[verdict] not in words
+
+
+def test_one_key_clears_a_slide_but_not_against_the_model_or_my_own_tumour(hand):
+    concluding, review, went_on = hand.dock.session.concluding, hand.dock.current.review, []
+    concluding.next_wanted.connect(lambda: went_on.append(True))
+    hand.key("c")
+    assert (review.opinion.verdict, went_on) == (None, [])
+    for key in "nac":
+        hand.key(key)
+    assert (review.opinion.verdict, went_on) == (None, [])
+    hand.click(hand.dock.toolbar.undo)
+    hand.key("c")
+    assert (review.opinion.verdict, hand.marks(*FOCI), went_on) == ("normal", [2, 2, 2], [True])
+    hand.key("m")
+    assert review.opinion.verdict == "abnormal"

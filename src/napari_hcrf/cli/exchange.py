@@ -9,7 +9,7 @@ import typer
 
 from napari_hcrf.cli.common import CasesOption, ReaderOption, progress_bar
 from napari_hcrf.errors import SettingsError
-from napari_hcrf.exchange.formats import FORMATS, Style
+from napari_hcrf.exchange.formats import FORMATS, Page, Style
 from napari_hcrf.progress import OnProgress
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def export(
     style: Annotated[Style, typer.Option(help="How an overlay is drawn.")] = "heat-map",
     region: Annotated[
         tuple[int, int, int, int] | None,
-        typer.Option(metavar="X Y WIDTH HEIGHT", help="The part of the slide for an overlay, in its pixels."),
+        typer.Option(metavar="X Y WIDTH HEIGHT", help="The part of the slide for a picture, in its pixels."),
     ] = None,
     slide: SlideOption = None,
     reader: ReaderOption = None,
@@ -49,29 +49,37 @@ def export(
     ] = False,
     suffix: Annotated[str | None, typer.Option(help="That of the files in a folder, such as .png.")] = None,
     scene: SceneOption = None,
+    width_mm: Annotated[float, typer.Option(help="Of a figure.")] = Page.width_mm,
+    dpi: Annotated[int, typer.Option(help="Of a figure.")] = Page.dpi,
+    caption: Annotated[
+        bool, typer.Option(help="Whether a figure has its legend and verdicts.")
+    ] = Page.caption,
+    focus: Annotated[
+        list[int] | None, typer.Option(help="A focus to show in one slide's case report; may be repeated.")
+    ] = None,
 ) -> None:
     """Write results, with a reader's corrections, for other tools.
 
-    Several results make one csv table, or else a folder with a file for each slide.
+    Several results make one table or case report, or else a folder with a file for each slide.
     """
-    from napari_hcrf.exchange.export import write
+    from napari_hcrf.exchange.export import write, write_together
     from napari_hcrf.exchange.export.folder import export_folder
-    from napari_hcrf.exchange.table import write_csv
     from napari_hcrf.geometry import Box
     from napari_hcrf.review.reading import Reading
     from napari_hcrf.store.result import find_results
 
     found = find_results(results)
-    is_file = format not in FORMATS or format == "csv" or out.suffix.lower() in FORMATS[format].suffixes
+    gathers, page = format in FORMATS and FORMATS[format].gathers, Page(width_mm, dpi, caption)
+    is_file = format not in FORMATS or gathers or out.suffix.lower() in FORMATS[format].suffixes
     to_folder = not is_file and (found != results or len(found) > 1 or suffix is not None)
-    if format != "csv" and len(found) > 1 and not to_folder:
+    if not gathers and len(found) > 1 and not to_folder:
         raise SettingsError(
             f"One {format} file takes one result, not {len(found)}. Give a new folder as --out."
         )
-    if (to_folder or len(found) > 1) and (run or region or scene is not None):
-        raise SettingsError("--run, --region and --scene take one result and one file.")
-    if cases is not None and format != "csv":
-        raise SettingsError("--cases is for the csv format.")
+    if (to_folder or len(found) > 1) and (run or region or focus or scene is not None):
+        raise SettingsError("--run, --region, --focus and --scene take one result and one file.")
+    if cases is not None and not gathers:
+        raise SettingsError("--cases is for tables and case reports.")
     box = Box.of((region[3], region[2])).shift(region[1], region[0]) if region else None
     files, words = [], ""
     with opened_slide(slide) as opened, share_bar("Exporting") as progress:
@@ -84,13 +92,25 @@ def export(
                 reader=reader,
                 only_marks=only_marks,
                 style=style,
+                page=page,
                 progress=progress,
             )
         elif len(found) > 1 or cases is not None:
-            words = write_csv(found, out, progress, reader=reader, run=run, slide=opened, cases=cases)
+            readings = [Reading(result, opened, reader, run) for result in found]
+            words = write_together(readings, format, out, cases=cases, foci=focus or (), progress=progress)
         else:
             reading = Reading(found[0], opened, reader, run, only_marks)
-            words = write(reading, format, out, scene=scene, box=box, style=style, progress=progress)
+            words = write(
+                reading,
+                format,
+                out,
+                scene=scene,
+                box=box,
+                style=style,
+                page=page,
+                foci=focus or (),
+                progress=progress,
+            )
     for file in files:
         typer.echo(f"{file.name}: {'not written. ' * file.failed}{file.words or 'written.'}", err=file.failed)
     typer.echo(f"Wrote {out}. {words}".strip())

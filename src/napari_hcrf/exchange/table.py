@@ -2,14 +2,14 @@
 
 import csv
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from napari_hcrf.exchange.destination import new_file, refuse_inputs
+from napari_hcrf.exchange.destination import new_file
+from napari_hcrf.exchange.export import write_together
 from napari_hcrf.exchange.export.order import Order
-from napari_hcrf.exchange.formats import check_suffix
 from napari_hcrf.progress import OnProgress, silent
-from napari_hcrf.review.case_columns import CASE_COLUMNS, case_columns
+from napari_hcrf.review.case_columns import CASE_COLUMNS
 from napari_hcrf.review.figures import FIGURE_NAMES
 from napari_hcrf.review.reading import AnyResult, Reading
 from napari_hcrf.slides.slide import Slide
@@ -43,6 +43,7 @@ COLUMNS = (
     *CASE_COLUMNS,
 )
 
+_READERS_AREAS = "dysplasia_area_mm2", "unsure_area_mm2", "reviewed_area_mm2"
 _FROM_SUMMARY = {"verdict", "reason", "score", "cpel", "tissue_area_mm2"}
 
 
@@ -62,49 +63,32 @@ def write_csv(
     `cases` is a table of slides and their cases. `listed` are further slides that count towards the cases.
     `run` and `slide` are as for `export`, and suit a single result.
     """
-    out = Path(out)
-    check_suffix("csv", out)
     every = [Reading(result, slide, reader, run) for result in results]
-    refuse_inputs(out, [reading.result for reading in every])
-    counts = {
-        "were not wholly assessed: see the caveat column": sum(bool(each.caveat) for each in every),
-        "have only other readers' work: see other_readers": sum(bool(each.reader_caveat) for each in every),
-    }
-    caveat = " ".join(f"{count} of {len(every)} slides {words}." for words, count in counts.items() if count)
-    return f"{caveat} {_write(every, out, progress, Path(cases) if cases else None, listed)}".strip()
+    table = Path(cases) if cases else None
+    return write_together(every, "csv", Path(out), cases=table, listed=listed, progress=progress)
 
 
-def write_row(order: Order) -> None:
-    _write([order.reading], order.out, order.progress)
+def write_slides(order: Order) -> None:
+    def rows() -> Iterator[dict[str, object]]:
+        for done, (reading, case) in enumerate(zip(order.readings, order.cases, strict=True)):
+            order.progress(done / len(order.readings))
+            yield slide_row(reading) | case
+
+    write_rows(order.out, COLUMNS, rows())
 
 
-def _write(
-    every: list[Reading],
-    out: Path,
-    progress: OnProgress,
-    cases: Path | None = None,
-    listed: Iterable[Path] = (),
-) -> str:
-    """Write the rows, and return what the user must be told of their cases."""
-    of_cases, grouping = case_columns(every, cases, listed)
-    for table in filter(None, (cases, *grouping.tables)):
-        refuse_inputs(out, [], Path(table))
-    total = len(every)
+def write_rows(out: Path, columns: Sequence[str], rows: Iterable[dict[str, object]]) -> None:
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.
     with (
         new_file(out) as scratch,
         scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
-        writer = csv.DictWriter(file, COLUMNS)
+        writer = csv.DictWriter(file, columns)
         writer.writeheader()
-        for of_case in of_cases:  # each reading is let go of once written, with all that it has read
-            progress(1 - len(every) / total)
-            row = _row(every.pop(0)) | of_case
-            writer.writerow({column: as_cell(value) for column, value in row.items()})
-    return grouping.caveat
+        writer.writerows({column: as_cell(value) for column, value in row.items()} for row in rows)
 
 
-def _row(reading: Reading) -> dict[str, object]:
+def slide_row(reading: Reading) -> dict[str, object]:
     """The model's columns are for whole slides: a region's verdict is never put in them."""
     record, opinion = reading.record, reading.opinion
     row: dict[str, object] = {
@@ -133,12 +117,11 @@ def _row(reading: Reading) -> dict[str, object]:
         row["tumour_area_mm2"] = reading.summary.tumour_area_mm2
     if reading.has_reader_figures and (measures := reading.measure()):
         row |= measures.model.rounded() if reading.has_model_figures else {}
-        row |= {f"corrected_{name}": value for name, value in measures.reader.rounded().items()}
-        row |= {
-            name: getattr(measures, name)
-            for name in ("dysplasia_area_mm2", "unsure_area_mm2", "reviewed_area_mm2")
-        }
-        row["corrected_tumour_area_mm2"] = measures.reader.tumour_area_mm2
+        if opinion.verdict or measures.is_readers:  # Or the model's figures would pass for the reader's.
+            row |= {f"corrected_{name}": value for name, value in measures.reader.rounded().items()}
+            row |= {name: getattr(measures, name) for name in _READERS_AREAS}
+            row["corrected_tumour_area_mm2"] = measures.reader.tumour_area_mm2
+    reading.forget()
     return row
 
 

@@ -33,6 +33,7 @@ class Chrome(QObject):
         for part in (self.toolbar, self.sheet, self.overview, self.slides, self.scribble_bar, self.relabel):
             dock.destroyed.connect(part.deleteLater)
         dock.installEventFilter(self)
+        session.concluding.next_wanted.connect(self.slides.open_next)
         for listed in (session.worklist.listed, session.relabelling.listed):
             listed.connect(self._show_lists)
         session.current.switched.connect(self._show_overview)

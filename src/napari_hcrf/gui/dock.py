@@ -138,7 +138,7 @@ class Classify(Container):
         )
         self.export_button = self.export.menu_button()
         self.next = button(
-            "Next slide", self.slides.open_next, "Open the next listed slide that lacks your verdict."
+            "Next slide (J)", self.slides.open_next, "Open the next listed slide that lacks your verdict."
         )
         layout = self.native.layout()
         layout.setSpacing(4)

@@ -32,7 +32,7 @@ class Navigator(QObject):
         self._measuring = Latest(self)
         self._measuring.done.connect(self._on_measured)
         self._measuring.failed.connect(current.complain)
-        self._soon = delay(self, 100, self._start)
+        self._soon = delay(self, 10, self._start)
         self._between_tiles = delay(self, 1500, self._start)
         current.changed.connect(self._on_changed)
         current.marks_changed.connect(self._on_changed)

@@ -11,6 +11,7 @@ from napari_hcrf.gui import private
 from napari_hcrf.gui.adapting import Adaptation, clear_leftovers
 from napari_hcrf.gui.background import Latest, emitter
 from napari_hcrf.gui.comparing import Comparing
+from napari_hcrf.gui.concluding import Concluding
 from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.export_job import ExportJob
 from napari_hcrf.gui.layers.view import POWERS
@@ -35,6 +36,7 @@ class Session(QObject):
         self.tools = Tools(self.current)
         self.scribbling = Scribbling(self.tools, self.navigator)
         self.comparing = Comparing(self.current)
+        self.concluding = Concluding(self.current)
         self.looking = Looking(self.current)
         self.worklist = Worklist(self.current)
         self.relabelling = Relabelling(self.worklist)
@@ -52,10 +54,15 @@ class Session(QObject):
             "Control-Z": partial(self._history_key, self.tools.undo),
             "Control-Shift-Z": partial(self._history_key, self.tools.redo),
         }
-        self._power_keys = {
+        self._layer_keys: dict[str, Callable[[], None]] = {
             str(number): partial(self.current.set_power, power) for number, power in enumerate(POWERS, 1)
         }
-        _bind(viewer, keys | self._power_keys)
+        self._layer_keys |= {
+            "C": self.concluding.clear,
+            "M": self.concluding.call_carcinoma,
+            "J": self.concluding.go_on,
+        }
+        _bind(viewer, keys | self._layer_keys)
         self.current.overlays.layers_changed.connect(self._bind_on_layers)
         self._bind_on_layers()
         SESSIONS.add(self)
@@ -84,9 +91,9 @@ class Session(QObject):
             self.current.review.close()
 
     def _bind_on_layers(self) -> None:
-        """A selected layer's keys go before the viewer's, and napari gives the digits to its tools."""
+        """A selected layer's keys go before the viewer's, and napari gives these to its tools."""
         for layer in filter(None, [self.current.slides.image, *self.current.overlays.layers.values()]):
-            _bind(layer, self._power_keys)
+            _bind(layer, self._layer_keys)
 
     def _history_key(self, action: Callable[[], None]) -> None:
         """Undo or redo, unless another layer is selected: whoever has shapes in hand means those."""

@@ -15,7 +15,9 @@ from napari_hcrf.gui.scribble import Scribble
 from napari_hcrf.store.stamps import Mark
 
 MOVE = "pan_zoom"
-_KEY_HINT = "N next focus · A accept · R reject · H hide colours · 1 to 5 magnification · Ctrl+Z undo"
+_KEY_HINT = (
+    "N next focus · A accept · R reject · C clear the slide · M carcinoma · J next slide · 1 to 5 zoom"
+)
 
 
 class Tool(NamedTuple):

@@ -56,7 +56,7 @@ class Figures:
 class Measures:
     threshold: float
     foci: list[Focus]
-    """Of the attention at that threshold, the most probability first."""
+    """Of the attention at that threshold, the most probability first, and the small ones last."""
     fragments: list[Fragment]
     """With the reader's tumour areas."""
     model: Figures

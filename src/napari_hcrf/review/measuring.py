@@ -9,7 +9,7 @@ import numpy as np
 from napari_hcrf.geometry import Box, Pair, block_sums
 from napari_hcrf.review.blocks import Lattice
 from napari_hcrf.review.figures import Figures, Measures
-from napari_hcrf.review.foci import GAP_MM, Focus, status_of
+from napari_hcrf.review.foci import GAP_MM, Focus, entries, status_of
 from napari_hcrf.review.fragments import Fragment, find_fragments
 from napari_hcrf.review.grid import Grid
 from napari_hcrf.review.known import CLASSES, TUMOUR, Known, is_any, is_tissue, model_calls, with_marks
@@ -70,7 +70,7 @@ class Measurer:
         foci = self._keep("foci", (version, threshold), self._find_foci, numbers)
         return Measures(
             threshold,
-            self._with_status(foci),
+            self._with_status([focus for entry in entries(foci) for focus in entry]),
             [
                 replace(fragment, tissue_area_mm2=area, tumour_area_mm2=involved, excluded=not counts)
                 for fragment, area, involved, counts in zip(
@@ -202,6 +202,8 @@ class Measurer:
     @staticmethod
     def _by_part(numbers: np.ndarray, *planes: np.ndarray) -> np.ndarray:
         """(planes, parts): each plane's sum over each numbered part."""
-        places = np.flatnonzero(numbers)
-        owners = numbers.ravel()[places] - 1
-        return np.array([np.bincount(owners, plane.ravel()[places]) for plane in planes], float)
+        # Parts lie in long runs, and a run is added up far more quickly than its blocks are counted.
+        flat = numbers.ravel()
+        starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+        sums = (np.add.reduceat(plane.ravel(), starts, dtype=float) for plane in planes)
+        return np.array([np.bincount(flat[starts], each)[1:] for each in sums])

@@ -161,14 +161,17 @@ class Reading:
         return self.summary is None or self.summary.is_assessable or self.is_marked(self.bounds)
 
     def plane(
-        self, values: np.ndarray | None = None, shade: Callable[[Maps], np.ndarray] | None = None
+        self,
+        values: np.ndarray | None = None,
+        shade: Callable[[Maps], np.ndarray] | None = None,
+        marked: bool = True,
     ) -> Plane:
-        """The slide as a picture; by default, of `Known` itself."""
+        """The slide as a picture; by default, of `Known` itself. Unless `marked`, without the marks."""
         if self.only_marks:
             values = np.arange(256, dtype=np.uint8) if values is None else values.copy()
             values[Known.MODEL_TUMOUR] = values[Known.NOT_ANALYSED]
             return Plane(None, self.threshold, self.corrections, values)
-        return Plane(self._predictions, self.threshold, self.corrections, values, shade)
+        return Plane(self._predictions, self.threshold, self.corrections if marked else None, values, shade)
 
     def known(self, box: Box, step: Step = 1) -> np.ndarray:
         """What is known at the centres of pixels that span `step` level-0 pixels."""
@@ -186,6 +189,11 @@ class Reading:
         with suppress(SlideError), self.slide() as slide:
             return slide.orientation, slide.scenes
         return 1, ()
+
+    def forget(self) -> None:
+        """Let go of what was read for measuring, so that memory does not grow with a batch."""
+        for name in ("_measurer", "_predictions"):
+            vars(self).pop(name, None)
 
     def is_marked(self, box: Box) -> bool:
         """Whether a mark may touch this level-0 box."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from napari_hcrf.errors import HcrfError, SettingsError
 from napari_hcrf.exchange.destination import new_folder, refuse_inputs
 from napari_hcrf.exchange.export import write
-from napari_hcrf.exchange.formats import FORMATS, Style, check_suffix
+from napari_hcrf.exchange.formats import DEFAULT_PAGE, FORMATS, Page, Style, check_suffix
 from napari_hcrf.progress import OnProgress, part, silent
 from napari_hcrf.review.reading import AnyResult, Reading
 from napari_hcrf.store.result import Result
@@ -35,14 +35,17 @@ def export_folder(
     reader: str | None = None,
     only_marks: bool = False,
     style: Style = "heat-map",
+    page: Page = DEFAULT_PAGE,
     progress: OnProgress = silent,
 ) -> list[Exported]:
     """Write a file named after each slide into a new or empty folder. One that fails does not stop the rest.
 
     Without a `suffix`, masks are PNG if every slide is small, and other formats take their first.
     """
-    if format not in FORMATS or format == "csv":
-        raise SettingsError(f"A folder takes one of {', '.join(name for name in FORMATS if name != 'csv')}.")
+    if format not in FORMATS or FORMATS[format].gathers:
+        raise SettingsError(
+            f"A folder takes one of {', '.join(name for name in FORMATS if not FORMATS[name].gathers)}."
+        )
     stored, told = [], []
     for result in results:
         try:
@@ -64,7 +67,9 @@ def export_folder(
                 count = len(reading.stored_layout()[1]) if format == "geojson" else 0
                 for scene in range(1, count + 1) if count > 1 else [None]:
                     name = f"{stem}-scene-{scene}{suffix}" if scene else name
-                    words = write(reading, format, folder / name, style=style, scene=scene, progress=report)
+                    words = write(
+                        reading, format, folder / name, style=style, page=page, scene=scene, progress=report
+                    )
                     told.append(Exported(name, words))
             except SettingsError:
                 raise

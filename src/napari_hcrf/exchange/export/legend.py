@@ -2,6 +2,8 @@
 
 import math
 import textwrap
+from functools import cache
+from importlib.resources import files
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -10,6 +12,9 @@ from napari_hcrf.exchange.export.overlay import Overlay
 from napari_hcrf.hcrf.summary import VERDICT_WORDS
 from napari_hcrf.review.known import KNOWN_WORDS
 from napari_hcrf.store.opinion import OWN_WORDS
+
+FONT_FILE = str(files("reportlab") / "fonts/Vera.ttf")
+"""Unlike Pillow's own font, it has µ."""
 
 _NARROWEST_PX = 640
 
@@ -35,11 +40,20 @@ def scale_bar(width_um: float) -> tuple[float, str]:
 
 def with_legend(picture: Image.Image, step: float, overlay: Overlay) -> Image.Image:
     """`step` is how many level-0 columns a pixel of the picture spans."""
-    reading = overlay.reading
-    strip = _Strip(max(picture.width, _NARROWEST_PX))
-    if reading.record.spacing_um:
-        share, words = scale_bar(strip.image.width * step * reading.record.spacing_um[1])
-        strip.add(words, "black", round(share * strip.image.width))
+    width, spacing_um = max(picture.width, _NARROWEST_PX), overlay.reading.record.spacing_um
+    strip = caption_strip(overlay, width, max(width // 100, 14), spacing_um and width * step * spacing_um[1])
+    page = Image.new("RGB", (width, picture.height + strip.height), "white")
+    page.paste(picture)
+    page.paste(strip, (0, picture.height))
+    return page
+
+
+def caption_strip(overlay: Overlay, width: int, em: int, width_um: float | None = None) -> Image.Image:
+    """The legend, verdicts and notice, after a scale bar if the strip's own width in µm is given."""
+    reading, strip = overlay.reading, _Strip(width, em)
+    if width_um:
+        share, words = scale_bar(width_um)
+        strip.add(words, "black", round(share * width))
     if overlay.style == "heat-map":
         strip.add("Probability")
     for colour, words in legend_entries(overlay):
@@ -48,20 +62,22 @@ def with_legend(picture: Image.Image, step: float, overlay: Overlay) -> Image.Im
     if reading.opinion.verdict:
         sentences.append(f"Reader, whole slide: {OWN_WORDS[reading.opinion.verdict]}.")
     strip.paragraph(" ".join([*sentences, reading.notice]))
-    page = Image.new("RGB", (strip.image.width, picture.height + strip.height), "white")
-    page.paste(picture)
-    page.paste(strip.image, (0, picture.height))
-    return page
+    return strip.image.crop((0, 0, width, strip.height))
+
+
+@cache
+def font(em: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(FONT_FILE, em)
 
 
 class _Strip:
     """Lays out swatches and words from left to right, wrapping as text does."""
 
-    def __init__(self, width: int) -> None:
-        self.em = max(width // 100, 14)
-        self.image = Image.new("RGB", (width, self.em * 20), "white")
+    def __init__(self, width: int, em: int) -> None:
+        self.em = em
+        self.image = Image.new("RGB", (width, self.em * 60), "white")
         self._draw = ImageDraw.Draw(self.image)
-        self._font = ImageFont.load_default(self.em)
+        self._font = font(em)
         self._x = self._y = self.em
 
     @property
@@ -69,8 +85,6 @@ class _Strip:
         return self._y + self.em
 
     def add(self, words: str, colour: str | None = None, swatch_px: int = 0) -> None:
-        # Pillow's own font, the only one that is sure to be there, has little more than ASCII.
-        words = words.replace("–", "-").replace("µ", "u")
         indent = swatch_px + self.em // 3 if colour else 0
         width = indent + round(self._font.getlength(words))
         if self._x > self.em and self._x + width > self.image.width - self.em:
@@ -82,7 +96,7 @@ class _Strip:
         self._x += width + self.em
 
     def paragraph(self, text: str) -> None:
-        for line in textwrap.wrap(text, int(1.9 * self.image.width / self.em)):
+        for line in textwrap.wrap(text, int(1.6 * self.image.width / self.em)):
             self._new_line()
             self.add(line)
 

@@ -1,6 +1,7 @@
 """The slide with what is known of it drawn over it."""
 
 import math
+from typing import Literal
 
 import numpy as np
 from PIL import Image, ImageColor
@@ -21,13 +22,21 @@ _SALVAGE_PX = 128
 
 
 class Overlay:
-    def __init__(self, reading: Reading, slide: Slide, style: Style, line_px: int = 3) -> None:
+    def __init__(
+        self,
+        reading: Reading,
+        slide: Slide,
+        style: Style | Literal["plain"],
+        line_px: int = 3,
+        heat_under_marks: bool = False,
+    ) -> None:
         self.reading, self.slide, self.style, self._line_px = reading, slide, style, line_px
         self._to_display = to_display(slide.source.icc_profile)
         self.kinds_drawn: set[Known] = set()
         self._kinds = reading.plane(palette.OUTLINED)
+        self._fills_tumour = style == "heat-map" and not heat_under_marks
         self._bands = reading.plane(
-            table({}), lambda maps: palette.bands(maps.probability, reading.threshold)
+            table({}), lambda maps: palette.bands(maps.probability, reading.threshold), not heat_under_marks
         )
 
     def picture(
@@ -58,7 +67,7 @@ class Overlay:
         # Lines need the pixels round the box, or each tile would be outlined.
         around = box.grow(self._line_px).clip(self.reading.bounds.scale(1 / step))
         kinds = self._kinds.read(around, step)
-        if uniform_value(kinds) != 0:
+        if self.style != "plain" and uniform_value(kinds) != 0:
             self._draw(pixels, _enlarged(kinds, zoom), box.scale(zoom), around.scale(zoom))
         return pixels
 
@@ -74,7 +83,7 @@ class Overlay:
                 rows, columns = np.ogrid[box.slices]
                 _tint(pixels, inside, colour, 0.25)
                 _tint(pixels, inside & ((rows + columns) % _HATCH_PX < 2), colour, 0.6)
-            elif kind == Known.TUMOUR and self.style == "heat-map":
+            elif kind == Known.TUMOUR and self._fills_tumour:
                 _tint(pixels, inside, colour, palette.OPACITY)
             _tint(pixels, inside & edge, colour, 1)
 

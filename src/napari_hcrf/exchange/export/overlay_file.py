@@ -1,6 +1,5 @@
 """The overlay format: a picture above its legend, or the whole slide as a pyramid."""
 
-from napari_hcrf.errors import SettingsError
 from napari_hcrf.exchange.destination import new_file
 from napari_hcrf.exchange.export.legend import with_legend
 from napari_hcrf.exchange.export.order import Order
@@ -8,16 +7,12 @@ from napari_hcrf.exchange.export.overlay import Overlay
 from napari_hcrf.exchange.export.picture import Picture
 from napari_hcrf.exchange.export.pyramids import write_tiff
 from napari_hcrf.exchange.formats import is_tiff
-from napari_hcrf.geometry import Box
 
 _SIDES_PX = 640, 3000
 
 
 def write_overlay(order: Order) -> None:
-    reading = order.reading
-    box = reading.bounds if order.box is None else Box(*order.box).clip(reading.bounds)
-    if not box.area:
-        raise SettingsError("The region to export lies off the slide.")
+    reading, box = order.reading, order.shown_box()
     with reading.slide() as slide, new_file(order.out) as scratch:
         overlay = Overlay(reading, slide, order.style)
         if is_tiff(order.out):

@@ -36,7 +36,7 @@ def _page(reading: Reading, progress: OnProgress) -> str:
         overlay, close_up = Overlay(reading, slide, "heat-map"), Overlay(reading, slide, "outlines", 4)
         overview = _figure(overlay, reading.bounds, _OVERVIEW_SIDES_PX, part(progress, 0.3, 0.6))
         regions = [
-            _figure(close_up, _square(box, reading), _REGION_SIDES_PX) | {"caption": caption}
+            _figure(close_up, square_round(box, reading), _REGION_SIDES_PX) | {"caption": caption}
             for box, caption in _top_regions(reading, measures)[:_MOST_REGIONS]
         ]
     overlay.kinds_drawn |= close_up.kinds_drawn
@@ -64,19 +64,18 @@ def _top_regions(reading: Reading, measures: Measures | None) -> list[tuple[Box,
     """The foci, rejected ones last; or, where it has none, the worst fields."""
     if measures and measures.foci:
         foci = sorted(measures.foci, key=lambda focus: focus.status == "rejected")
-        return [(focus.box, _caption(focus)) for focus in foci]
+        return [(focus.box, focus_caption(focus)) for focus in foci]
     fields = apart(list(reading.summary.fields)) if reading.summary else []
     return [(Box(*field.box), f"Field, score {field.score:.2f}") for field in fields]
 
 
-def _caption(focus: Focus) -> str:
+def focus_caption(focus: Focus) -> str:
     status = "not reviewed" if focus.status == "open" else focus.status
-    return (
-        f"Fragment {focus.fragment}, {focus.length_mm:.2g} mm{', signet ring cells' * focus.signet}, {status}"
-    )
+    signet = ", signet ring cells?" * focus.signet
+    return f"Fragment {focus.fragment}, {focus.length_mm:.2g} mm{signet}, {status}"
 
 
-def _square(box: Box, reading: Reading) -> Box:
+def square_round(box: Box, reading: Reading) -> Box:
     """The box with some of its surroundings, moved to lie on the slide."""
     side = round(max(max(box.shape) * 1.1, _LEAST_REGION_UM / max(reading.record.spacing_um or (1,))))
     top, left = (

@@ -171,7 +171,8 @@ class FociPanel(QWidget):
         self.benign = button(
             "This slide is benign",
             partial(current.edit, SlideReview.call_benign),
-            "Gives the verdict No carcinoma, and marks the analysed tissue benign. One undo takes both back.",
+            "Gives the verdict No carcinoma, and marks the analysed tissue benign. One undo takes both back. "
+            "C does this and opens the next slide.",
         )
         column(
             self,
