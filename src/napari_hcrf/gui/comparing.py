@@ -9,6 +9,7 @@ from napari_hcrf.errors import HcrfError
 from napari_hcrf.gui.background import Latest
 from napari_hcrf.gui.current import CurrentSlide
 from napari_hcrf.gui.layers.drawing import OTHER_READER
+from napari_hcrf.gui.navigator import LEAST_VIEW_UM
 from napari_hcrf.review.consensus import CONSENSUS, Difference, TwoReaders
 from napari_hcrf.review.editor import Editor
 from napari_hcrf.review.grid import Grid
@@ -17,8 +18,6 @@ from napari_hcrf.store.corrections import Corrections
 from napari_hcrf.store.opinion import Opinion, load_opinion
 from napari_hcrf.store.readers import reader_key
 from napari_hcrf.store.stamps import Mark
-
-_LEAST_VIEW_UM = 600
 
 
 class Comparing(QObject):
@@ -95,7 +94,7 @@ class Comparing(QObject):
             self.place = self.places[
                 (self.places.index(self.place) + 1) % len(self.places) if self.place else 0
             ]
-            view.go_to(self.place.box, _LEAST_VIEW_UM / pair.grid.mpp * pair.grid.step[0])
+            view.go_to(self.place.box, LEAST_VIEW_UM / pair.grid.mpp * pair.grid.step[0])
             self.changed.emit()
 
     def settle(self, mark: Mark) -> None:

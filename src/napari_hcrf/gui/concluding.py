@@ -33,7 +33,7 @@ class Concluding(QObject):
             current.say(f"{doubt}Press C again to call it benign.")
             return
         current.edit(SlideReview.call_benign)
-        self._go_on_if("normal")
+        self._go_on_if_benign()
 
     def call_carcinoma(self) -> None:
         """Give that verdict, and stay, as its type and its foci are yet to be settled."""
@@ -42,7 +42,7 @@ class Concluding(QObject):
     def go_on(self) -> None:
         self.next_wanted.emit()
 
-    def _go_on_if(self, verdict: str) -> None:
+    def _go_on_if_benign(self) -> None:
         """Only once that verdict is on disk, so that a refusal is not missed."""
         try:
             self._current.flush()
@@ -50,7 +50,7 @@ class Concluding(QObject):
             return
         self._current.reload()
         review = self._current.review
-        if review is not None and review.opinion.verdict == verdict:
+        if review is not None and review.opinion.verdict == "normal":
             self.go_on()
 
     def _forget_warning(self) -> None:

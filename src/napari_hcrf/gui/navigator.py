@@ -12,7 +12,7 @@ from napari_hcrf.review.figures import Measures
 from napari_hcrf.review.foci import Focus, entries
 from napari_hcrf.review.marking import Decision
 
-_LEAST_VIEW_UM = 600
+LEAST_VIEW_UM = 600
 
 
 class Navigator(QObject):
@@ -60,7 +60,7 @@ class Navigator(QObject):
             f"Small focus {last[0].index(foci[0]) + 1} of {len(last[0])}." if is_one_of_many else ""
         )
         if foci and view and spacing_um:
-            view.go_to(Box.union(focus.box for focus in foci), _LEAST_VIEW_UM / spacing_um[0])
+            view.go_to(Box.union(focus.box for focus in foci), LEAST_VIEW_UM / spacing_um[0])
         self._set_chosen(foci)
 
     def next(self) -> None:

@@ -93,7 +93,7 @@ class Reading:
         caveats = [LOST_TILES] if self.run and self.run.lost_tiles else []
         if self.summary is None:
             caveats.append(_CAVEATS[self.coverage])
-        elif self.summary.verdict == "not-assessable":
+        elif not self.summary.is_assessable:
             caveats.append(f"This slide is not assessable. {REASON_WORDS[self.summary.reason]}")
         else:
             caveats += [REASON_WORDS["unreadable"]] if self.summary.unreadable_area_mm2 else []
