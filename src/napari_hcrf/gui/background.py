@@ -94,4 +94,44 @@ class Latest(QObject):
         else:
             if not isinstance(error, HcrfError):
                 logging.getLogger(__name__).error("Background work failed", exc_info=error)
-            self.failed.emit(str(error) if isinstance(error, HcrfError) else f"Something failed: {error!r}.")
+            self.failed.emit(_in_words(error))
+
+
+class Calls(QObject):
+    """Runs every call that is asked for, and hands each outcome to the window's thread."""
+
+    _finished = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._under_way = 0
+        self._finished.connect(self._deliver, QUEUED)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._under_way)
+
+    def ask(
+        self,
+        pool: ThreadPoolExecutor,
+        work: Callable[[], Any],
+        done: Callable[[Any], object] | None,
+        failed: Callable[[str], object],
+    ) -> None:
+        finished = emitter(self, "_finished")
+        self._under_way += 1
+        pool.submit(work).add_done_callback(lambda future: finished((future, done, failed)))
+
+    def _deliver(self, outcome: tuple[Future, Callable | None, Callable]) -> None:
+        future, done, failed = outcome
+        self._under_way -= 1
+        if future.cancelled():
+            return
+        if (error := future.exception()) is not None:
+            failed(_in_words(error))
+        elif done is not None:
+            done(future.result())
+
+
+def _in_words(error: BaseException) -> str:
+    return str(error) if isinstance(error, HcrfError) else f"Something failed: {error!r}."

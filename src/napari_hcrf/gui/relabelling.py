@@ -19,7 +19,7 @@ from napari_hcrf.exchange.relabelling.old_mask import OldMask
 from napari_hcrf.exchange.relabelling.output import Output
 from napari_hcrf.exchange.relabelling.ranking import Rank, rank
 from napari_hcrf.exchange.relabelling.source import Source
-from napari_hcrf.gui.background import QUEUED, delay, emitter
+from napari_hcrf.gui.background import Calls, delay
 from napari_hcrf.gui.layers.drafts import DRAFT_LAYERS, MY_EDIT
 from napari_hcrf.gui.layers.drawing import ATTENTION
 from napari_hcrf.gui.worklist import Worklist
@@ -50,7 +50,6 @@ class Relabelling(QObject):
     listed = Signal()
     """Another data set is open, or none."""
     changed = Signal()
-    _finished = Signal(object)
 
     def __init__(self, worklist: Worklist) -> None:
         super().__init__(worklist)
@@ -65,10 +64,9 @@ class Relabelling(QObject):
         self._by_job: dict[Job, Line] = {}
         self._runs: dict[Job, Path] = {}
         self._read: dict[Line, Future[OldMask]] = {}
-        self._under_way = 0
+        self._calls = Calls(self)
         self._sorts_on_arrival = False
         self._saver, self._reader, self._ranker = (ThreadPoolExecutor(1, "hcrf-relabel") for _ in range(3))
-        self._finished.connect(self._deliver, QUEUED)
         self._head_start = delay(self, _HEAD_START_MS, self._begin)
         self.current.classifier.progressed.connect(self._on_progress)
         self.current.classifier.ended.connect(self._on_ended)
@@ -91,7 +89,7 @@ class Relabelling(QObject):
 
     @property
     def busy(self) -> bool:
-        return bool(self._under_way)
+        return self._calls.busy
 
     @property
     def waiting(self) -> int:
@@ -121,7 +119,7 @@ class Relabelling(QObject):
         """Set the copy up in the background, and then `show` it."""
         self.leave()
         self.current.say(f"Copying {dataset.name} to {out}…")
-        self._ask(
+        self._calls.ask(
             self._saver, lambda: Output(Source(dataset, settings), out), self.show, self.current.complain
         )
 
@@ -182,7 +180,9 @@ class Relabelling(QObject):
         if reading.done() and not reading.exception():
             self._show(line, reading.result())
         else:
-            self._ask(self._reader, reading.result, partial(self._show, line), partial(self._unopened, line))
+            self._calls.ask(
+                self._reader, reading.result, partial(self._show, line), partial(self._unopened, line)
+            )
 
     def next(self) -> None:
         """Open the next undecided image."""
@@ -235,7 +235,9 @@ class Relabelling(QObject):
             return undecide(output, line.name, editor.reader) if choice == "undecided" else deciding()
 
         line.saving.append(choice)
-        self._ask(self._saver, store, partial(self._on_stored, line), partial(self._on_not_stored, line))
+        self._calls.ask(
+            self._saver, store, partial(self._on_stored, line), partial(self._on_not_stored, line)
+        )
         if choice != "undecided":
             self.next()
         if self.shown is line:
@@ -255,7 +257,9 @@ class Relabelling(QObject):
         line, review, output = self.shown, self.current.review, self.output
         if line and review and output and self._old and start != self.start:
             self.starts[line.name], review.draft = start, self._old.draft(start)
-            self._ask(self._saver, partial(output.set_start, line.name, start), None, self.current.complain)
+            self._calls.ask(
+                self._saver, partial(output.set_start, line.name, start), None, self.current.complain
+            )
 
     def _bind_keys(self) -> None:
         """Only while a data set is open, and on the layers too, as napari gives B to those."""
@@ -352,7 +356,7 @@ class Relabelling(QObject):
         if line is not None and self.output is not None:
             line.job = None
             ranking = partial(_ranked, self.output.source, line.name, run, failure)
-            self._ask(
+            self._calls.ask(
                 self._ranker,
                 ranking,
                 partial(self._on_ranked, line),
@@ -382,27 +386,6 @@ class Relabelling(QObject):
         line.failure = failure
         self.current.complain(f"The decision on {Path(line.name).name} was not stored. {failure}")
         self.changed.emit()
-
-    def _ask(
-        self,
-        pool: ThreadPoolExecutor,
-        work: Callable[[], Any],
-        done: Callable[[Any], object] | None,
-        failed: Callable[[str], object],
-    ) -> None:
-        finished = emitter(self, "_finished")
-        self._under_way += 1
-        pool.submit(work).add_done_callback(lambda future: finished((future, done, failed)))
-
-    def _deliver(self, outcome: tuple[Future, Callable | None, Callable]) -> None:
-        future, done, failed = outcome
-        self._under_way -= 1
-        if future.cancelled():
-            return
-        if (error := future.exception()) is not None:
-            failed(str(error) if isinstance(error, HcrfError) else f"Something failed: {error!r}.")
-        elif done is not None:
-            done(future.result())
 
 
 def _prepared(source: Source, name: str, results: ResultFinder) -> OldMask:
